@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
+from msgspec.structs import asdict
 from numpy.typing import ArrayLike
 
 from gcode_host.compiling.files import JobRefused, compile_job
 from gcode_host.compiling.streams import Compiled
 from gcode_host.dryrun import Finding, Report, check_job
 from gcode_host.dryrun.placement import place_job
+from gcode_host.dryrun.report import Placement
 from gcode_host.errors import HostError, InputError
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.geometry import delta_of
@@ -53,14 +54,6 @@ PathName = str | os.PathLike[str]
 AnyJob = PathName | JobSource
 AnyMachine = PathName | Machine
 Dictionaries = PathName | Mapping[str, PathName] | None
-
-
-class Placement(NamedTuple):
-    """Centre the job if asked, then turn it anticlockwise about the bed's centre, then shift it."""
-
-    shift_mm: tuple[float, float] = (0.0, 0.0)
-    rotate_deg: float = 0.0
-    center: bool = False
 
 
 def check(
@@ -155,7 +148,7 @@ def _prepare(
     return (
         source,
         loaded,
-        place_job(source, loaded, ignore=names, **(placement or Placement())._asdict()),
+        place_job(source, loaded, ignore=names, **asdict(placement or Placement())),
         names,
     )
 

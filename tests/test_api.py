@@ -33,3 +33,9 @@ def test_compile_raises_with_the_whole_report(tmp_path):
     with pytest.raises(api.JobRefused) as refusal:
         api.compile(api.JobSource.from_text(JOB + "G1 Z-1"), REFERENCE_CFG, tmp_path / "out")
     assert [fault.kind for fault in refusal.value.report.faults] == ["unsupported", "below-bed"]
+
+
+def test_a_faults_placement_can_be_passed_back():
+    job = api.JobSource.from_text("G28\nM109 S200\nG1 X200 Y200 Z0.2\nG1 X210 E1\nG1 Y210 E2\n")
+    (fault,) = api.check(job, "anycubic-kossel-plus").faults
+    assert api.check(job, "anycubic-kossel-plus", placement=fault.placement).ok

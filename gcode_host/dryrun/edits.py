@@ -9,7 +9,7 @@ from gcode_host.dryrun.causes import Cause
 from gcode_host.dryrun.job import Job
 from gcode_host.dryrun.report import Edit, MacroLine
 from gcode_host.dryrun.wording import number
-from gcode_host.gcode.interpreter import Chunks, Interpreter, ScriptName
+from gcode_host.gcode.interpreter import Chunks, ScriptName
 from gcode_host.gcode.moving import LETTERS
 from gcode_host.gcode.syntax import Refusal, parse_line
 from gcode_host.gcode.toolhead import Toolhead
@@ -139,11 +139,13 @@ def leave_out(move: Move, toolhead: Toolhead) -> Change | None:
     return Change("\n".join(map(str, lines)) or "; left out", "")
 
 
-class EditingInterpreter(Interpreter):
+class EditingInterpreter:
     """Runs a job with some of its lines, or its macros' lines, changed on the way."""
 
     def __init__(self, job: Job, editors: dict[Target, Editor]) -> None:
-        super().__init__(job.machine, placement=job.placement, ignore=job.ignore)
+        self.interpreter = job.interpreter()
+        self._run_script = self.interpreter.run_script
+        self.interpreter.run_script = self.run_script  # type: ignore[method-assign]
         self.changes: dict[Target, Change] = {}
         self.descents: dict[Target, list[Target]] = {}  # later lines that changed for the sake of an edit
         self._job, self._editors = job, editors
@@ -188,19 +190,19 @@ class EditingInterpreter(Interpreter):
         return text
 
     def run_script(self, text: str, name: ScriptName) -> Chunks:
-        rows, line, done = text.split("\n"), self.original_line(self.source.line), 0
+        rows, line, done = text.split("\n"), self.original_line(self.interpreter.source.line), 0
         for target in self._editors:
             macro = target.macro
             if not macro or target.line != line or not done < macro.line <= len(rows):
                 continue
             if macro.name == (name if isinstance(name, str) else name(macro.line)):
-                yield from super().run_script("\n".join(rows[done : macro.line - 1]), macro.name)
+                yield from self._run_script("\n".join(rows[done : macro.line - 1]), macro.name)
                 changed = self._changed(
                     target, rows[macro.line - 1].encode(errors="replace"), self._editors[target]
                 )
-                yield from super().run_script(changed.decode(), macro.name)
+                yield from self._run_script(changed.decode(), macro.name)
                 done = macro.line
-        yield from super().run_script("\n".join(rows[done:]), name)
+        yield from self._run_script("\n".join(rows[done:]), name)
 
     def _changed(self, target: Target, text: bytes, editor: Editor) -> bytes:
         try:
@@ -208,7 +210,7 @@ class EditingInterpreter(Interpreter):
             move = Move(command.name, command.words(LETTERS)) if command and command.name in _MOVES else None
         except Refusal:
             return text
-        change = move and editor(move, self.toolhead)
+        change = move and editor(move, self.interpreter.toolhead)
         if change is _SETTLED:
             self._sinking = None
         elif change:

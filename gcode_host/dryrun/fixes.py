@@ -14,7 +14,6 @@ from gcode_host.dryrun.report import Edit, Placement
 from gcode_host.dryrun.run import Run
 from gcode_host.dryrun.space import Space
 from gcode_host.dryrun.wording import listed, number, placement_options
-from gcode_host.gcode.interpreter import Interpreter
 from kinematics.frames import Pose
 
 _AREA_KINDS = ("unreachable", "outside-print-area")
@@ -58,9 +57,8 @@ def _may_be_misplaced(cause: Cause) -> bool:
 
 def _placement_remedy(run: Run, unrelated: list[Cause]) -> Remedy:
     job, space = run.job, Space(run.job.machine)
-    interpreter = Interpreter(job.machine, placement=job.placement, ignore=job.ignore)
     lowest_ceiling_mm = float(np.min(space.tops_mm - space.delta.towers["rod_mm"]))
-    footprint = measure_footprint(interpreter, job.source.blocks(), lowest_ceiling_mm)
+    footprint = measure_footprint(job.interpreter(), job.source.blocks(), lowest_ceiling_mm)
     is_only_travel = len(footprint.printed) and not any(
         c.prints for c in run.causes if c.kind in _SPACE_KINDS
     )
@@ -138,7 +136,7 @@ def _try_edits(run: Run, causes: list[Cause], must_cure_all: bool = False) -> li
     interpreter = EditingInterpreter(
         run.job, {target: edit for own in editors for target, edit in own.items()}
     )
-    trial = Run(run.job, interpreter).complete(interpreter.edited_blocks())
+    trial = Run(run.job, interpreter.interpreter).complete(interpreter.edited_blocks())
     before, after = _counts(run), _counts(trial)
     before -= _sizes(causes if must_cure_all else [])
     drops_purge = any(cause.prints and own for cause, own in zip(causes, editors, strict=True))

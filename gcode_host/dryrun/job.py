@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
+from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.board_limits import BoardLimits
 from gcode_host.protocol.dictionary import Dictionary
@@ -39,3 +40,7 @@ class Job(NamedTuple):
         return cls(
             source, machine, placement, tuple(ignore), BoardLimits.least(boards), None in known.values()
         )
+
+    def interpreter(self) -> Interpreter:
+        """A new interpreter, in the state from which the job starts. Every pass of a dry run gets its own."""
+        return Interpreter(self.machine, placement=self.placement, ignore=self.ignore)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gcode_host.dryrun.footprint import Footprint, measure_footprint
+from gcode_host.dryrun.job import Job
 from gcode_host.dryrun.space import Floats, Space
 from gcode_host.errors import InputError
-from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.source import JobSource
 from kinematics.frames import Pose
 from machines import Machine
@@ -35,7 +35,7 @@ def place_job(
     pose = Pose(*shift_mm, rotate_deg)
     if not center:
         return pose
-    footprint = measure_footprint(Interpreter(machine, ignore=ignore), source.blocks())
+    footprint = measure_footprint(Job.of(source, machine, ignore=ignore).interpreter(), source.blocks())
     return pose.compose(_centring(footprint, Space(machine), rotate_deg))
 
 

@@ -23,10 +23,14 @@ class MacroLine(Struct, frozen=True):
 
 
 class Placement(Struct, frozen=True):
-    """Values for `--shift` and `--rotate`, in place of any that were given."""
+    """Centre the job if asked, then turn it anticlockwise about the bed's centre, then shift it.
 
-    shift_mm: tuple[float, float]
-    rotate_deg: float
+    In a report it holds the values for `--shift` and `--rotate`, in place of any that were given.
+    """
+
+    shift_mm: tuple[float, float] = (0.0, 0.0)
+    rotate_deg: float = 0.0
+    center: bool = False
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):

@@ -22,7 +22,7 @@ _STOPS = Notice("emergency-stop", "the job shuts the printer down here")
 class Run:
     def __init__(self, job: Job, interpreter: Interpreter | None = None) -> None:
         self.job = job
-        self.interpreter = interpreter or Interpreter(job.machine, placement=job.placement, ignore=job.ignore)
+        self.interpreter = interpreter or job.interpreter()
         self.interpreter.muted = {Display, LayerCount, Progress, Respond, SetFan}
         self.planner = Planner(job.machine, job.board)
         self.faults, self.warnings = Remarks(self._describe), Remarks(self._describe)
