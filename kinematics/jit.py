@@ -6,9 +6,11 @@ that the kernel's module imports, at any depth, into that name.
 """
 
 import logging
+import os
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,7 +24,13 @@ _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from ((?:gcode_host|kinematics)[.\w]*) import", re.MULTILINE)
 # No fastmath: it removes the NaN tests. Callers allocate, so kernels need no reference counting.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_KERNELS: set[Callable[..., Any]] = set()
+KERNELS: dict[Callable[..., Any], Any] = {}  # numba's dispatcher for each kernel that has been imported
+
+COMPILING_ONCE = "Compiling kernels. This happens once, and takes up to half a minute."
+COMPILING_EACH_TIME = (
+    "Compiling kernels, as on every run: there is no folder to keep them in. "
+    "Set NUMBA_CACHE_DIR to one that you can write to."
+)
 
 
 @cache
@@ -42,22 +50,54 @@ def source_digest(module: str) -> int:
     return digest
 
 
-class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
-    """numba loads its whole compiler before it reads a cache, which takes a third of a short run.
+class _SealedCache(caching.FunctionCache):  # type: ignore[misc]
+    """A kernel's cache files, trusted only while they match the checksum that is kept beside them.
 
-    A kernel that allocates nothing needs none of that.
+    A power cut can leave a file empty, or with a hole in its machine code.
     """
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._stem = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
+        self._seal = Path(self.cache_path, f"{self._stem}.crc")
+
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        return self._load_overload(signature, target_context)
+        if not self._is_intact():
+            return None
+        # numba's ordinary method first loads the whole compiler, which takes a third of a short run.
+        # A kernel that allocates nothing needs none of that.
+        load = getattr(self, "_load_overload", super().load_overload)
+        return load(signature, target_context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # on a full disk, the kernel still runs
+            if not self._is_intact():
+                for path in self._files():
+                    path.unlink()
+            super().save_overload(signature, compiled)
+            self._seal.write_bytes(self._checksum())
+
+    def _files(self) -> list[Path]:
+        names = sorted(os.listdir(self.cache_path))  # noqa: PTH208 (a tenth of the time of a glob)
+        return [Path(self.cache_path, name) for name in names if name.startswith(f"{self._stem}-")]
+
+    def _checksum(self) -> bytes:
+        return b"%08x" % zlib.crc32(b"".join(path.read_bytes() for path in self._files()))
+
+    def _is_intact(self) -> bool:
+        try:
+            return self._seal.read_bytes() == self._checksum()
+        except OSError:
+            return False
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it on disk."""
-    _KERNELS.add(function)
+    """Compile a function that Python calls, and cache it on disk if there is a folder to write to."""
     function.__qualname__ += f"_{source_digest(function.__module__):08x}"
     dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _QuickCache(function)
+    with suppress(RuntimeError):  # numba found no such folder
+        dispatcher._cache = _SealedCache(function)
+    KERNELS[function] = dispatcher
     return cast(Function, dispatcher)
 
 
@@ -73,13 +113,14 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         self._has_spoken = False
 
     def on_start(self, started: Any) -> None:
-        function = started.data["dispatcher"].py_func
-        if function not in _KERNELS:
+        dispatcher = started.data["dispatcher"]
+        function = dispatcher.py_func
+        if function not in KERNELS:
             return
         log = logging.getLogger(__name__)
         if not self._has_spoken:
             self._has_spoken = True
-            log.warning("Compiling kernels. This happens once, and takes up to half a minute.")
+            log.warning(COMPILING_ONCE if dispatcher.stats.cache_path else COMPILING_EACH_TIME)
         log.warning("  %s", function.__name__.strip("_").replace("_", " "))
 
     def on_end(self, ended: Any) -> None:
