@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from machines.devices import NO_PIN, Pin, SpiBus
 from machines.errors import ConfigError, closest, did_you_mean
-from machines.model import Remark
-from machines.pins import PinKind, PinTable
+from machines.pins import NO_PIN, Pin, PinKind, PinTable, SpiBus
 from machines.reader import RawSection
-from machines.section import REQUIRED, Required, Section
+from machines.section import REQUIRED, Remark, Required, Section
 
 T = TypeVar("T")
 

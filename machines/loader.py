@@ -5,13 +5,39 @@ from pathlib import Path
 
 import msgspec
 
-from machines.build import accessories, corrections, frame, scripts, thermal
-from machines.build.sensors import SensorTypes
 from machines.config import Config
 from machines.errors import ConfigError, did_you_mean
 from machines.leftovers import review_leftovers
 from machines.model import Machine
 from machines.reader import Reader
+from machines.sections.ad5206 import parse_digipots
+from machines.sections.bed_mesh import parse_bed_mesh
+from machines.sections.delayed_gcode import parse_delayed_gcodes
+from machines.sections.delta_calibrate import parse_delta_calibration
+from machines.sections.display import parse_kill_pins
+from machines.sections.extruder import parse_extruder
+from machines.sections.fan import parse_fans
+from machines.sections.filament_sensor import parse_filament_sensors
+from machines.sections.firmware_retraction import parse_retraction
+from machines.sections.gcode_button import parse_buttons
+from machines.sections.gcode_macro import parse_macros
+from machines.sections.heaters import parse_heaters
+from machines.sections.homing_heaters import parse_homing_heaters
+from machines.sections.homing_override import parse_homing_override
+from machines.sections.idle_timeout import parse_idle_timeout
+from machines.sections.input_shaper import parse_input_shaper
+from machines.sections.mcu import parse_boards
+from machines.sections.output_pin import parse_output_pins
+from machines.sections.printer import delta_radius_mm, parse_motion, require_delta
+from machines.sections.probe import parse_probe
+from machines.sections.respond import parse_respond_prefix
+from machines.sections.save_variables import parse_variables_path
+from machines.sections.sensor_types import SensorTypes
+from machines.sections.skew_correction import parse_skew_profiles
+from machines.sections.static_digital_output import parse_static_outputs
+from machines.sections.temperature_sensor import parse_temperature_sensors
+from machines.sections.towers import parse_towers
+from machines.sections.virtual_sdcard import parse_virtual_sdcard
 
 PROFILE_FOLDER = Path(__file__).parent / "profiles"
 
@@ -72,13 +98,13 @@ def fingerprint(machine: Machine) -> str:
 
 def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
     printer = config.require("printer")
-    frame.require_delta(printer)
+    require_delta(printer)
     _prepare_pins(config)
-    towers = frame.build_towers(config, frame.delta_radius_mm(printer))
-    motion = frame.build_motion(config, printer, towers)
+    towers = parse_towers(config, delta_radius_mm(printer))
+    motion = parse_motion(config, printer, towers)
     sensors = SensorTypes(config)
-    heaters = thermal.build_heaters(config, sensors)
-    extruder = thermal.build_extruder(config, heaters, motion)
+    heaters = parse_heaters(config, sensors)
+    extruder = parse_extruder(config, heaters, motion)
     steppers = [tower.stepper.name for tower in towers] + (["extruder"] if extruder else [])
     arcs = config.find("gcode_arcs")
     bundled = path.parent == PROFILE_FOLDER
@@ -91,32 +117,32 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
         motion=motion,
         extruder=extruder,
         heaters=heaters,
-        fans=thermal.build_fans(config, sensors, list(heaters), steppers),
-        output_pins=accessories.build_output_pins(config),
-        static_outputs=accessories.build_static_outputs(config),
-        digipots=accessories.build_digipots(config),
-        buttons=accessories.build_buttons(config),
-        kill_pins=accessories.build_kill_pins(config),
-        filament_sensors=accessories.build_filament_sensors(config),
-        probe=accessories.build_probe(config),
-        homing_heaters=_homing_heaters(config, list(heaters)),
+        fans=parse_fans(config, sensors, list(heaters), steppers),
+        output_pins=parse_output_pins(config),
+        static_outputs=parse_static_outputs(config),
+        digipots=parse_digipots(config),
+        buttons=parse_buttons(config),
+        kill_pins=parse_kill_pins(config),
+        filament_sensors=parse_filament_sensors(config),
+        probe=parse_probe(config),
+        homing_heaters=parse_homing_heaters(config, list(heaters)),
         arc_resolution_mm=arcs.number("resolution", 1.0, least=0.001) if arcs else None,
-        input_shaper=corrections.build_input_shaper(config),
-        bed_mesh=corrections.build_bed_mesh(config),
-        skew_profiles=corrections.build_skew_profiles(config),
-        retraction=corrections.build_retraction(config),
-        delta_calibration=corrections.build_delta_calibration(config),
+        input_shaper=parse_input_shaper(config),
+        bed_mesh=parse_bed_mesh(config),
+        skew_profiles=parse_skew_profiles(config),
+        retraction=parse_retraction(config),
+        delta_calibration=parse_delta_calibration(config),
         force_move_enabled=config.find_or_empty("force_move").flag("enable_force_move", False),
-        macros=scripts.build_macros(config),
-        delayed_gcodes=scripts.build_delayed_gcodes(config),
-        homing_override=scripts.build_homing_override(config),
-        idle_timeout=scripts.build_idle_timeout(config),
-        variables_path=scripts.variables_path(config),
-        respond_prefix=scripts.respond_prefix(config),
+        macros=parse_macros(config),
+        delayed_gcodes=parse_delayed_gcodes(config),
+        homing_override=parse_homing_override(config),
+        idle_timeout=parse_idle_timeout(config),
+        variables_path=parse_variables_path(config),
+        respond_prefix=parse_respond_prefix(config),
         recover_velocity_mm_s=config.find_or_empty("pause_resume").number("recover_velocity", 50.0, above=0),
-        virtual_sdcard=scripts.build_virtual_sdcard(config),
-        temperature_sensors=thermal.build_temperature_sensors(config, sensors),
-        boards=frame.build_boards(config),
+        virtual_sdcard=parse_virtual_sdcard(config),
+        temperature_sensors=parse_temperature_sensors(config, sensors),
+        boards=parse_boards(config),
         ignored_commands=review_leftovers(config),
         ignored=tuple(dict.fromkeys(config.ignored)),
         unsupported=tuple(dict.fromkeys(config.unsupported)),
@@ -131,13 +157,3 @@ def _prepare_pins(config: Config) -> None:
         config.pins.add_aliases(section)
     if override := config.find("duplicate_pin_override"):
         config.pins.allow_sharing(override)
-
-
-def _homing_heaters(config: Config, heaters: list[str]) -> tuple[str, ...]:
-    section = config.find("homing_heaters")
-    if section is None:
-        return ()
-    section.names(
-        "steppers", ()
-    )  # Whichever towers it names, all three move in every homing or probing move.
-    return thermal.heater_references(config, section, "heaters", tuple(heaters), heaters)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from machines.devices import NO_PIN, Pin
+from msgspec import Struct
+
 from machines.errors import did_you_mean
 from machines.section import Section
 
@@ -15,6 +16,29 @@ _SPACE_ROUND_MARKS = re.compile(r"(?<=[\^~!:]) | (?=:)")
 _FORMS = {"input": "[^ or ~][!][board:]pin", "output": "[!][board:]pin", "plain": "[board:]pin"}
 _PULLS: dict[str, Literal[-1, 0, 1]] = {"^": 1, "~": -1, "": 0}
 _VIRTUAL_CHIPS = ("probe", "multi_pin", "tmc", "sx1509", "replicape", "ads1x1x", "vref")
+
+
+class Pin(Struct, frozen=True):
+    """`^!EBB:PA1` is Pin("EBB", "PA1", inverted=True, pull=1). The main board is "mcu"."""
+
+    board: str
+    name: str
+    inverted: bool = False
+    pull: Literal[-1, 0, 1] = 0
+
+    def __str__(self) -> str:
+        return self.name if self.board == "mcu" else f"{self.board}:{self.name}"
+
+
+# Stands for a pin that the file does not give. Such a machine can be checked, but never printed on.
+NO_PIN = Pin("mcu", "")
+
+
+class SpiBus(Struct, frozen=True):
+    cs_pin: Pin
+    speed_hz: int
+    bus: str | None = None
+    software_pins: tuple[Pin, Pin, Pin] | None = None  # MISO, MOSI, SCLK
 
 
 def _spelled_as_firmware(name: str) -> str:

@@ -1,13 +1,14 @@
 """Typed, range-checked access to the options of one section."""
 
 import math
+import os.path
 from collections.abc import Mapping
 from enum import Enum
 from typing import Any, TypeVar, overload
 
-from machines.devices import Script
+from msgspec import Struct
+
 from machines.errors import ConfigError, closest, did_you_mean
-from machines.model import Remark
 from machines.reader import RawSection
 
 T = TypeVar("T")
@@ -28,6 +29,35 @@ class Required(Enum):
 
 
 REQUIRED = Required.REQUIRED
+
+
+class Script(Struct, frozen=True):
+    """A G-code template, and where each of its lines is in the configuration."""
+
+    text: str
+    origin: str  # "gcode_macro START_PRINT", "idle_timeout"
+    file: str = ""
+    lines: tuple[int, ...] = ()  # the file's line for each line of text
+
+    def file_line(self, line: int) -> int:
+        return self.lines[min(line, len(self.lines)) - 1]
+
+
+class Remark(Struct, frozen=True):
+    """Something in the file that is ignored, or that keeps `print` from running."""
+
+    section: str
+    option: str | None
+    reason: str
+    file: str = ""
+    line: int = 0
+
+    @property
+    def subject(self) -> str:
+        return f"[{self.section}] {self.option}" if self.option else f"[{self.section}]"
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.reason}"
 
 
 class Section:
@@ -96,6 +126,10 @@ class Section:
     def integer(self, option: str, default: int | Required | None = REQUIRED, **bounds: float) -> int | None:
         written = self._written(option, default)
         return self._note(option, default if written is None else self.to_integer(option, written, **bounds))
+
+    def path(self, option: str) -> str:
+        # Unlike Path.expanduser, this leaves the name of an unknown user as it is.
+        return os.path.expanduser(self.text(option))  # noqa: PTH111
 
     def flag(self, option: str, default: bool) -> bool:
         self.known.add(option)

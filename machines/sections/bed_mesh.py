@@ -1,20 +1,10 @@
-"""What changes the path or the extrusion: shaping, the bed mesh, skew, retraction and calibration."""
+"""`[bed_mesh]` and its saved profiles."""
 
-from collections.abc import Iterator
-from itertools import count, takewhile
+from typing import Literal
+
+from msgspec import Struct
 
 from machines.config import Config
-from machines.model import (
-    LOWEST_SHAPER_HZ,
-    MAX_DAMPING_RATIO,
-    AxisShaper,
-    BedMesh,
-    DeltaCalibration,
-    InputShaper,
-    MeshProfile,
-    Retraction,
-    Skew,
-)
 from machines.section import Section
 
 _MESH_PROFILE_VERSION = 1
@@ -22,30 +12,45 @@ _MOST_PROBE_POINTS = 100  # along one axis
 _MOST_POINTS_PER_SEGMENT = 20
 
 
-def build_input_shaper(config: Config) -> InputShaper | None:
-    section = config.find("input_shaper")
-    return InputShaper(*(_axis_shaper(config, section, axis) for axis in "xyz")) if section else None
+class MeshProfile(Struct, frozen=True):
+    """Probed heights: a row for each Y, from `min_y_mm` up, and a column for each X."""
+
+    name: str
+    heights_mm: tuple[tuple[float, ...], ...]
+    min_x_mm: float
+    max_x_mm: float
+    min_y_mm: float
+    max_y_mm: float
+    x_points_per_segment: int = 2
+    y_points_per_segment: int = 2
+    algorithm: Literal["lagrange", "bicubic", "direct"] = "lagrange"
+    tension: float = 0.2
 
 
-def _axis_shaper(config: Config, section: Section, axis: str) -> AxisShaper:
-    option = f"shaper_type_{axis}" if f"shaper_type_{axis}" in section else "shaper_type"
-    shared_type = section.text("shaper_type", "mzv")
-    written = section.text(f"shaper_type_{axis}", shared_type).lower()
-    if written not in MAX_DAMPING_RATIO:
-        owner = " Only FLSUN's own host has it." if written == "zero_zv" else ""
-        choices = ", ".join(MAX_DAMPING_RATIO)
-        config.refuse(section, option, f"the shaper {written[:60]!r} is not one of {choices}.{owner}")
-        section.known.update((f"shaper_freq_{axis}", f"damping_ratio_{axis}"))
-        return AxisShaper()
-    shaper_type = section.word(option, tuple(MAX_DAMPING_RATIO), "mzv")
-    frequency_hz = section.number(f"shaper_freq_{axis}", 0.0, least=0)
-    if 0 < frequency_hz < LOWEST_SHAPER_HZ:
-        raise section.error(f"shaper_freq_{axis}", f"must be 0, for none, or at least {LOWEST_SHAPER_HZ:g}.")
-    damping = section.number(f"damping_ratio_{axis}", 0.1, least=0, most=MAX_DAMPING_RATIO[shaper_type])
-    return AxisShaper(shaper_type, frequency_hz, damping)
+class BedMesh(Struct, frozen=True):
+    """No profile is active until one is loaded. Fade is off unless its end is above its start."""
+
+    radius_mm: float | None  # None for a rectangular mesh, which has `min_mm`, `max_mm` and `probe_count`
+    origin_mm: tuple[float, float] = (0.0, 0.0)
+    round_probe_count: int = 5
+    speed_mm_s: float = 50.0
+    horizontal_move_z_mm: float = 5.0
+    fade_start_mm: float = 1.0
+    fade_end_mm: float = 0.0
+    fade_target_mm: float | None = None
+    points_per_segment: tuple[int, int] = (2, 2)
+    algorithm: Literal["lagrange", "bicubic"] = "lagrange"
+    tension: float = 0.2
+    zero_reference_mm: tuple[float, float] | None = None
+    adaptive_margin_mm: float = 0.0
+    profiles: dict[str, MeshProfile] = {}
+    min_mm: tuple[float, float] | None = None
+    max_mm: tuple[float, float] | None = None
+    probe_count: tuple[int, int] = (3, 3)
+    zero_reference_index: int | None = None  # the older way to say it: one of the probed points
 
 
-def build_bed_mesh(config: Config) -> BedMesh | None:
+def parse_bed_mesh(config: Config) -> BedMesh | None:
     section = config.find("bed_mesh")
     saved = config.labelled("bed_mesh")
     if section is None:
@@ -114,55 +119,3 @@ def _mesh_profile(config: Config, section: Section) -> MeshProfile | None:
         algorithm=section.word("algo", ("lagrange", "bicubic", "direct")),
         tension=section.number("tension", least=0, most=2),
     )
-
-
-def build_skew_profiles(config: Config) -> dict[str, Skew] | None:
-    saved = config.labelled("skew_correction")
-    if config.find("skew_correction") is None:
-        for profile in saved:
-            config.ignore_whole(profile, "there is no [skew_correction] to load it.")
-        return None
-    return {
-        section.label: Skew(
-            *(section.number(f"{plane}_skew", above=-1, below=1) for plane in ("xy", "xz", "yz"))
-        )
-        for section in saved
-    }
-
-
-def build_retraction(config: Config) -> Retraction | None:
-    section = config.find("firmware_retraction")
-    if section is None:
-        return None
-    return Retraction(
-        length_mm=section.number("retract_length", 0.0, least=0),
-        speed_mm_s=section.number("retract_speed", 20.0, least=1),
-        unretract_extra_mm=section.number("unretract_extra_length", 0.0, least=0),
-        unretract_speed_mm_s=section.number("unretract_speed", 10.0, least=1),
-    )
-
-
-def build_delta_calibration(config: Config) -> DeltaCalibration | None:
-    section = config.find("delta_calibrate")
-    if section is None:
-        return None
-    heights, manual_heights = (
-        tuple((section.number(name), section.numbers(f"{name}_pos", 3)) for name in _numbered(section, stem))
-        for stem in ("height", "manual_height")
-    )
-    return DeltaCalibration(
-        radius_mm=section.number("radius", above=0),
-        speed_mm_s=section.number("speed", 50.0, above=0),
-        horizontal_move_z_mm=section.number("horizontal_move_z", 5.0),
-        points_mm=section.rows("points", 2) if "points" in section else None,
-        heights=heights,
-        manual_heights=manual_heights,
-        distances=tuple(
-            (section.number(name), section.numbers(f"{name}_pos1", 3), section.numbers(f"{name}_pos2", 3))
-            for name in _numbered(section, "distance")
-        ),
-    )
-
-
-def _numbered(section: Section, stem: str) -> Iterator[str]:
-    return takewhile(section.__contains__, (f"{stem}{n}" for n in count()))

@@ -1,16 +1,16 @@
-"""Temperature sensors: the types that Klipper names, and those that a file defines."""
+"""`sensor_type`: the types that Klipper names, and those that a file defines."""
 
 from collections.abc import Callable
 from itertools import count, pairwise, takewhile
 
+from msgspec import Struct
+
 from machines.config import Config
-from machines.devices import BoardSensor, HostSensor, ResistanceSensor, Sensor, Thermistor, VoltageSensor
 from machines.errors import closest
+from machines.pins import Pin
 from machines.section import Section
 
 Points = tuple[tuple[float, float], ...]
-SensorBuilder = Callable[[Config, Section], Sensor]
-
 ABSOLUTE_ZERO_C = -273.15
 
 # (°C, ohm) points, and the beta of a type that has only one point.
@@ -37,6 +37,50 @@ _AMPLIFIERS = {
     "AD8496": (_TYPE_J_MV, 90.35, 0.027),
     "AD8497": (_TYPE_K_MV, 122.4, 0.003),
 }
+
+
+class Thermistor(Struct, frozen=True):
+    """Three (°C, ohm) points, or one point and a beta."""
+
+    pin: Pin
+    points: tuple[tuple[float, float], ...]
+    beta: float | None = None
+    pullup_ohm: float = 4700.0
+    inline_ohm: float = 0.0
+
+
+class VoltageSensor(Struct, frozen=True):
+    """An amplifier: (°C, volt) points joined by straight lines. Reading = (volt - offset) / reference."""
+
+    pin: Pin
+    points: tuple[tuple[float, float], ...]
+    reference_v: float = 5.0
+    offset_v: float = 0.0
+
+
+class ResistanceSensor(Struct, frozen=True):
+    """A resistor under a pull-up, such as a PT1000: (°C, ohm) points joined by straight lines."""
+
+    pin: Pin
+    points: tuple[tuple[float, float], ...]
+    pullup_ohm: float = 4700.0
+
+
+class BoardSensor(Struct, frozen=True):
+    """A chip's own temperature, with up to two (°C, reading) points of manual calibration."""
+
+    board: str
+    points: tuple[tuple[float, float], ...] = ()
+
+
+class HostSensor(Struct, frozen=True):
+    """A file on the host that holds thousandths of a degree."""
+
+    path: str
+
+
+Sensor = Thermistor | VoltageSensor | ResistanceSensor | BoardSensor | HostSensor
+SensorBuilder = Callable[[Config, Section], Sensor]
 
 
 def _platinum_ohms(ohms_at_zero: float) -> Points:

@@ -1,0 +1,1 @@
+"""A file for each section of `printer.cfg`: its frozen value and its parser."""
