@@ -1,13 +1,17 @@
 """A report in words, for a terminal and for the previews."""
 
+import re
 from collections.abc import Sequence
 
 from gcode_host.dryrun.report import Finding, Placement, Report
 
+# Controls, line breaks, marks that reorder a line, and halves of characters.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
 
 def printable(text: str) -> str:
     """Text from a job, without the control characters that a terminal would act on."""
-    return "".join(letter if letter.isprintable() else " " if letter == "\t" else "\ufffd" for letter in text)
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\t", " "))
 
 
 def number(value: float) -> str:
