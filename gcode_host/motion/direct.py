@@ -43,7 +43,7 @@ class DirectMove:
         for row in range(len(steppers)):
             motor = Motor(1.0)
             motor.restart(0.0, start_ticks)
-            runs.append(motor.follow(segments, row, start_ticks + edges_s * ticks_per_s))
+            runs.append(motor.follow(segments, row, start_ticks + edges_s * ticks_per_s, ends_run=True))
         encoder = Encoder(dictionary, [Address(oid, is_inverted) for oid, _, is_inverted in steppers])
         return encoder.encode(runs, start_ticks)
 

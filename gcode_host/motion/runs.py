@@ -24,6 +24,9 @@ MOTOR = np.dtype(
         ("position", "i8"),
         ("base_ticks", "i8"),  # the time of the last step
         ("direction", "i8"),  # 0 until the board has been told one
+        # A step just before a window's edge waits for the next window, whose first step may cancel it.
+        ("held_direction", "i8"),  # 0 if none waits
+        ("held_ticks", "f8"),
     ]
 )
 
@@ -55,6 +58,27 @@ def _points(motor: Any, positions_mm: Any, segment: int) -> tuple[float, float, 
     )
 
 
+@inlined
+def _take_held_step(motor: Any, times: Any, strokes: Any, zero_ticks: int) -> int:
+    """Begin a window with the step that the one before held back. Returns how many steps that is."""
+    if not motor.held_direction:
+        return 0
+    times[0] = motor.held_ticks - zero_ticks
+    strokes[0].first = 0
+    strokes[0].after = 1
+    strokes[0].direction = motor.held_direction
+    motor.held_direction = 0
+    return 1
+
+
+@inlined
+def _hold_last_step(motor: Any, times: Any, stroke: Any, zero_ticks: int, from_ticks: float) -> None:
+    if stroke.after > stroke.first and times[stroke.after - 1] + zero_ticks > from_ticks:
+        stroke.after -= 1
+        motor.held_ticks = times[stroke.after] + zero_ticks
+        motor.held_direction = stroke.direction
+
+
 @kernel
 def _make_runs(
     motors: Any,
@@ -62,6 +86,7 @@ def _make_runs(
     positions_mm: Any,
     window_ends: Any,
     edges_ticks: Any,
+    ends_run: bool,
     times: Any,
     strokes: Any,
     runs: Any,
@@ -73,7 +98,8 @@ def _make_runs(
         after = window_ends[window]
         zero_ticks = math.floor(edges_ticks[window])
         ticks_per_s = (edges_ticks[window + 1] - edges_ticks[window]) / (knots_s[after] - knots_s[first])
-        progress = motor.position, 0, 0
+        held = _take_held_step(motor, times, strokes, zero_ticks)
+        progress = motor.position, held, held
         for segment in range(first, after):
             start_ticks = edges_ticks[window] - zero_ticks + (knots_s[segment] - knots_s[first]) * ticks_per_s
             span_ticks = start_ticks, (knots_s[segment + 1] - knots_s[segment]) * ticks_per_s
@@ -85,7 +111,11 @@ def _make_runs(
         motor.position, steps, stroke_count = progress
         if count + steps > len(runs):
             return -2
-        cancel_jitter(times, strokes, stroke_count, _JITTER_S * ticks_per_s)
+        jitter_ticks = _JITTER_S * ticks_per_s
+        cancel_jitter(times, strokes, stroke_count, jitter_ticks)
+        if stroke_count and not (ends_run and window == len(window_ends) - 1):
+            last_stroke = strokes[stroke_count - 1]
+            _hold_last_step(motor, times, last_stroke, zero_ticks, edges_ticks[window + 1] - jitter_ticks)
         for index in range(stroke_count):
             count = _fit_stroke(
                 motor, times, strokes[index], zero_ticks, STEP_TOLERANCE_S * ticks_per_s, runs, count
@@ -98,7 +128,7 @@ class Motor:
     """A motor's position in whole steps, so that nothing drifts, and its last step's time."""
 
     def __init__(self, step_mm: float, zero_mm: float = 0.0) -> None:
-        self._records = np.array([(1 / step_mm, zero_mm, 0, 0, 0)], MOTOR)
+        self._records = np.array([(1 / step_mm, zero_mm, 0, 0, 0, 0, 0.0)], MOTOR)
         self._times, self._strokes = np.empty(1 << 13), np.empty(1 << 8, STROKE)
 
     @property
@@ -110,8 +140,9 @@ class Motor:
         motor = self._records[0]
         motor["position"] = math.floor((position_mm - motor["zero_mm"]) * motor["steps_per_mm"] + 0.5)
         motor["base_ticks"], motor["direction"] = base_ticks, 0
+        motor["held_direction"] = 0
 
-    def follow(self, segments: Segments, row: int, edges_ticks: Floats) -> NDArray[Any]:
+    def follow(self, segments: Segments, row: int, edges_ticks: Floats, ends_run: bool) -> NDArray[Any]:
         """The runs that follow one row of the segments. No run crosses a window's edge."""
         capacity = 4 * int(segments.window_ends.max(initial=0)) + len(self._times)
         before = self._records[0].item()
@@ -123,6 +154,7 @@ class Motor:
                 segments.positions_mm[row],
                 segments.window_ends,
                 edges_ticks,
+                ends_run,
                 self._times,
                 self._strokes,
                 runs,

@@ -45,6 +45,7 @@ class Stretch(NamedTuple):
     edges_s: Floats  # in the moves' own time
     print_offset_s: float  # from that time to print_s
     restarts: bool  # the motors' positions and clocks are set afresh
+    ends_run: bool  # the motors are at rest after it
     turn: int  # stretches are numbered from 0
 
 
@@ -120,7 +121,7 @@ class Steppers:
             with self._in_turn(motor, stretch.turn):
                 if reset_ticks is not None:
                     self.motors[motor].restart(segments.positions_mm[row, 0], reset_ticks)
-                runs.append(self.motors[motor].follow(segments, row, edges_ticks))
+                runs.append(self.motors[motor].follow(segments, row, edges_ticks, stretch.ends_run))
         return self._encoders[board].encode(runs, reset_ticks)
 
     @contextmanager

@@ -133,12 +133,15 @@ class Timeline:
         if windows <= self._windows:
             return None
         edges_s = self._run_start_s + WINDOW_S * np.arange(self._windows, windows + 1)
-        if self._ends_at_rest and windows >= planned:
+        ends_run = self._ends_at_rest and windows >= planned
+        if ends_run:
             edges_s[-1] = max(final_s, edges_s[-2] + 1e-6)
             self.is_running = self.has_motion = False
         # A little more than is felt, so that rounding cannot leave a move out.
         moves = self._moves_between(edges_s[0] - reach_s - 1e-6, edges_s[-1] + reach_s + 1e-6)
-        stretch = Stretch(moves, self._corrections, edges_s, self._print_offset_s, self._restarts, self._turn)
+        stretch = Stretch(
+            moves, self._corrections, edges_s, self._print_offset_s, self._restarts, ends_run, self._turn
+        )
         self._windows, self._made_s, self._restarts, self._turn = (
             windows,
             float(edges_s[-1]),

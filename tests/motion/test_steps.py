@@ -4,6 +4,8 @@ import pytest
 from gcode_host.motion.direct import DirectMove
 from gcode_host.motion.framing import frame_payloads
 from gcode_host.motion.moves import JobFault, durations_s
+from gcode_host.motion.runs import Motor
+from gcode_host.motion.segments import Segments
 from gcode_host.motion.shaping import impulses
 from gcode_host.protocol.frames import encode_frame
 from tests.motion.support import SHAPED, START, Player, carriages_mm, chunks_of, plan, planned_mm, random_job
@@ -75,6 +77,36 @@ def test_payloads_tell_when_they_are_due_and_when_slots_come_free():
         names = [message.name for message in player.dictionary.decode_commands(each.data)]
         assert names.count("queue_step") == len(each.release_ticks)
         assert set(each.release_ticks) <= steps
+
+
+def steps_of_a_graze(peak_s, windows_at_once):
+    """A motor rises just past the midpoint after its 20th step, for 0.1 ms round `peak_s`, and falls back."""
+    knots_s = np.array([0.0, 0.25, 0.5])
+    positions = 20.5 + 300 * (50e-6**2 - (np.linspace(0, 0.5, 5) - peak_s) ** 2)
+    motor = Motor(1.0)
+    motor.restart(positions[0], 0)
+    runs = []
+    for first in range(0, 2, windows_at_once):
+        last = first + windows_at_once
+        edges_s = knots_s[first : last + 1]
+        window_ends = np.arange(windows_at_once) + 1
+        segments = Segments(edges_s, positions[None, 2 * first : 2 * last + 1].copy(), window_ends)
+        runs += motor.follow(segments, 0, edges_s * 16e6, ends_run=last == 2).tolist()
+    return runs
+
+
+@pytest.mark.parametrize("windows_at_once", [1, 2])
+@pytest.mark.parametrize("peak_s", [0.2498, 0.25, 0.25003, 0.2502])
+def test_a_step_and_its_quick_reversal_cancel_across_a_windows_edge(peak_s, windows_at_once):
+    runs = steps_of_a_graze(peak_s, windows_at_once)
+    assert sum(count for _, _, count, _, _ in runs) == 2 * 18  # between steps 2 and 20, up and down
+
+
+@pytest.mark.parametrize("steps", [1, 4000])
+def test_the_last_step_of_a_run_is_not_held_back(steps):
+    move, player = DirectMove(0.01, 20, 0), Player()
+    player._decode(move.payloads(player.dictionary, [(0, steps, False)], 16_000_000, 16e6))
+    assert len(player.ticks[0]) == steps
 
 
 def test_a_pause_longer_than_the_clock_wrap():
