@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from json import detect_encoding
 from pathlib import Path
@@ -54,28 +55,40 @@ def save_config(path: str | os.PathLike[str], changes: Changes) -> Path:
     return backup
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """After a power cut the file holds its old bytes or the new ones. A link stays a link."""
+def replace_file(path: Path, data: bytes, like: Path | None = None) -> None:
+    """After a power cut the file holds its old bytes or the new ones. A link stays a link.
+
+    It takes the owner and mode of `like`, or else keeps its own.
+    """
     target = path.resolve()
+    like = like or target
     descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with os.fdopen(descriptor, "wb") as stream:
             stream.write(data)
             stream.flush()
             os.fsync(descriptor)
-        if target.exists():
-            shutil.copymode(target, temporary)
+        if like.exists():
+            _copy_owner(like, temporary)
+            shutil.copymode(like, temporary)
         Path(temporary).replace(target)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def _copy_owner(source: Path, destination: str) -> None:
+    """Root's save must not lock the owner out. Only root may give a file away, and Windows has no chown."""
+    status = source.stat()
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(destination, status.st_uid, status.st_gid)
 
 
 def _back_up(path: Path, data: bytes) -> Path:
     stem = f"{path.stem}-{time.strftime('%Y%m%d_%H%M%S')}"
     candidates = (path.with_stem(f"{stem}_{n}" if n else stem) for n in count())
     backup = next(candidate for candidate in candidates if not candidate.exists())
-    replace_file(backup, data)
-    shutil.copymode(path, backup)
+    replace_file(backup, data, like=path)
     return backup
 
 

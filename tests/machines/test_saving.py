@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from machines import ConfigError, load_machine
@@ -75,3 +77,12 @@ def test_a_link_stays_a_link(tmp_path):
 def test_a_bundled_profile_is_never_written():
     with pytest.raises(ConfigError, match="bundled profile"):
         save_config(load_machine("flsun-q5").path, {"printer": {"delta_radius": "100"}})
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root can save another's file")
+def test_a_save_by_root_leaves_the_file_and_its_backup_with_their_owner(tmp_path):
+    path = tmp_path / "printer.cfg"
+    path.write_text(REFERENCE)
+    os.chown(path, 1234, 4321)
+    backup = save_config(path, {"printer": {"delta_radius": "131"}})
+    assert {(each.stat().st_uid, each.stat().st_gid) for each in (path, backup)} == {(1234, 4321)}
