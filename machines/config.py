@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from machines.errors import ConfigError, closest, did_you_mean
+from machines.ignored import IgnoredSection
 from machines.pins import NO_PIN, Pin, PinKind, PinTable, SpiBus
 from machines.reader import RawSection
 from machines.section import REQUIRED, Remark, Required, Section
@@ -20,6 +21,8 @@ class Config:
         self.sections = [Section(raw) for raw in raw_sections]
         self.used: set[Section] = set()
         self.ignored: list[Remark] = []
+        self.ignored_commands: set[str] = set()
+        self.stand_ins: dict[str, dict[str, Any]] = {}
         self.unsupported: list[Remark] = []
         self._by_name = {section.name.lower(): section for section in self.sections}
         self.geometry_only = "mcu" not in self._by_name
@@ -32,6 +35,11 @@ class Config:
         if section:
             self.used.add(section)
         return section
+
+    def find_written(self, name: str) -> Section | None:
+        """As `find`, but not a section that only the SAVE_CONFIG block has."""
+        section = self._by_name.get(name.lower())
+        return self.find(name) if section and not section.raw.saved else None
 
     def find_or_empty(self, name: str) -> Section:
         """A section whose options all have defaults, which macros may read even if it is not written."""
@@ -74,6 +82,14 @@ class Config:
     def ignore_whole(self, section: Section, reason: str) -> None:
         section.known.update(section.raw.options)
         self.ignore(section, None, reason)
+
+    def ignore_section(self, section: Section, kind: IgnoredSection) -> None:
+        """Ignore it with its commands, and leave macros something to read."""
+        still_works = " Its kill_pin works." if "kill_pin" in section else ""
+        self.ignore_whole(section, kind.reason + still_works)
+        self.ignored_commands.update(kind.commands)
+        if kind.status is not None:
+            self.stand_ins[section.name] = kind.status
 
     def wired(self, stand_in: T) -> T | Required:
         """The default of an option that only printing needs, which a file with no [mcu] may leave out."""

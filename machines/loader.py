@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from machines.config import Config
 from machines.errors import ConfigError, did_you_mean
@@ -108,8 +109,8 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
     steppers = [tower.stepper.name for tower in towers] + (["extruder"] if extruder else [])
     arcs = config.find("gcode_arcs")
     bundled = path.parent == PROFILE_FOLDER
-    # The order matters at the end: sensors and boards depend on the pins claimed, leftovers on all the rest.
-    return Machine(
+    # The order matters at the end: sensors and boards depend on the pins claimed.
+    machine = Machine(
         name=path.stem if bundled else str(path),
         path=str(path.absolute()),
         bundled=bundled,
@@ -143,7 +144,12 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
         virtual_sdcard=parse_virtual_sdcard(config),
         temperature_sensors=parse_temperature_sensors(config, sensors),
         boards=parse_boards(config),
-        ignored_commands=review_leftovers(config),
+    )
+    review_leftovers(config)
+    return replace(
+        machine,
+        ignored_commands=frozenset(config.ignored_commands),
+        stand_ins=config.stand_ins,
         ignored=tuple(dict.fromkeys(config.ignored)),
         unsupported=tuple(dict.fromkeys(config.unsupported)),
         files=files,

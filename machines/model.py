@@ -108,6 +108,7 @@ class Machine(Struct, frozen=True):
 
     ignored: tuple[Remark, ...] = ()
     ignored_commands: frozenset[str] = frozenset()  # those of ignored sections, such as SET_LED
+    stand_ins: dict[str, dict[str, Any]] = {}  # the status that macros read in place of ignored sections
     unsupported: tuple[Remark, ...] = ()
     files: tuple[str, ...] = ()  # every file that was read
     config: dict[str, dict[str, str]] = {}  # the text of every option, by section as written

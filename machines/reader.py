@@ -43,6 +43,7 @@ class RawSection(Struct):
     file: str
     line: int
     options: dict[str, Option]
+    saved: bool = False  # only the SAVE_CONFIG block has it
 
 
 def decode(data: bytes, errors: str = "replace") -> str:
@@ -154,6 +155,7 @@ class Reader:
             section.options = {k: v for k, v in section.options.items() if (section.name, k) not in written}
             for option in section.options.values():
                 option.saved = True
+            section.saved = True
             self._merge(section)
 
     def _read(self, path: Path, included_at: str) -> str:

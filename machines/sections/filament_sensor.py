@@ -6,6 +6,8 @@ from machines.config import Config
 from machines.pins import Pin
 from machines.section import Script, Section
 
+_FLSUN_DEBOUNCE_S = {"RunoutDebounceHelper": 1.0, "RunoutHelper": 0.0}
+
 
 class FilamentSensor(Struct, frozen=True):
     """A switch, or with `detection_length_mm` an encoder that must toggle as filament is fed."""
@@ -44,6 +46,8 @@ def _filament_sensor(config: Config, section: Section) -> FilamentSensor:
         on_insert=section.script("insert_gcode", None),
         event_delay_s=section.number("event_delay", 3.0, least=0),
         pause_delay_s=section.number("pause_delay", 0.5, above=0),
-        debounce_s=section.number("debounce_delay", 0.0, least=0),
+        debounce_s=section.number(
+            "debounce_delay", section.choice("helper", _FLSUN_DEBOUNCE_S, None) or 0.0, least=0
+        ),
         detection_length_mm=section.number("detection_length", 7.0, above=0) if is_encoder else None,
     )

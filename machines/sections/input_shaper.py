@@ -1,6 +1,6 @@
 """`[input_shaper]`"""
 
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct
 
@@ -35,13 +35,16 @@ def _axis_shaper(config: Config, section: Section, axis: str) -> AxisShaper:
     option = f"shaper_type_{axis}" if f"shaper_type_{axis}" in section else "shaper_type"
     shared_type = section.text("shaper_type", "mzv")
     written = section.text(f"shaper_type_{axis}", shared_type).lower()
+    if written == "zero_zv":
+        reason = "only FLSUN's own host has zero_zv. zv, which cancels the same frequency, is used."
+        config.ignore(section, option, reason)
+        written = "zv"
     if written not in MAX_DAMPING_RATIO:
-        owner = " Only FLSUN's own host has it." if written == "zero_zv" else ""
         choices = ", ".join(MAX_DAMPING_RATIO)
-        config.refuse(section, option, f"the shaper {written[:60]!r} is not one of {choices}.{owner}")
+        config.refuse(section, option, f"the shaper {written[:60]!r} is not one of {choices}.")
         section.known.update((f"shaper_freq_{axis}", f"damping_ratio_{axis}"))
         return AxisShaper()
-    shaper_type = section.word(option, tuple(MAX_DAMPING_RATIO), "mzv")
+    shaper_type = cast(ShaperType, written)
     frequency_hz = section.number(f"shaper_freq_{axis}", 0.0, least=0)
     if 0 < frequency_hz < LOWEST_SHAPER_HZ:
         raise section.error(f"shaper_freq_{axis}", f"must be 0, for none, or at least {LOWEST_SHAPER_HZ:g}.")

@@ -41,7 +41,7 @@ def parse_motion(config: Config, printer: Section, towers: tuple[Tower, ...]) ->
     return Motion(
         delta_radius_mm=radius_mm,
         print_radius_mm=printer.number("print_radius", radius_mm, above=0),
-        minimum_z_mm=printer.number("minimum_z_position", 0.0, most=lowest_switch_mm),
+        minimum_z_mm=_minimum_z_mm(printer, lowest_switch_mm),
         max_velocity_mm_s=velocity,
         max_accel_mm_s2=accel,
         max_z_velocity_mm_s=printer.number("max_z_velocity", velocity, least=SLOWEST, most=velocity),
@@ -53,6 +53,14 @@ def parse_motion(config: Config, printer: Section, towers: tuple[Tower, ...]) ->
             "max_carriage_accel", _CARRIAGE_ACCEL_FACTOR * accel, least=SLOWEST
         ),
     )
+
+
+def _minimum_z_mm(printer: Section, lowest_switch_mm: float) -> float:
+    """FLSUN's host has a second, higher floor for all but probing. Here it holds for probing too."""
+    floor_mm = printer.number("minimum_z_position", 0.0, most=lowest_switch_mm)
+    if "normal_minimum_z_position" not in printer:
+        return floor_mm
+    return printer.number("normal_minimum_z_position", least=floor_mm, most=lowest_switch_mm)
 
 
 def _minimum_cruise_ratio(config: Config, printer: Section, accel: float) -> float:

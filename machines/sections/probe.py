@@ -30,7 +30,7 @@ class Probe(Struct, frozen=True):
 
 
 def parse_probe(config: Config) -> Probe | None:
-    plain, bltouch = config.find("probe"), config.find("bltouch")
+    plain, bltouch = config.find_written("probe"), config.find_written("bltouch")
     if plain and bltouch:
         raise bltouch.error(None, "a machine has one probe, and this one also has [probe].")
     section = plain or bltouch

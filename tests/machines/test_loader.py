@@ -120,7 +120,7 @@ def test_errors_name_the_place_and_the_cause(extra, message):
         ("[printer]\nsomething_new: 1", "something_new"),
         ("[stepper_a]\nendstop_pin: tmc2209_stepper_a:virtual_endstop", "virtual_endstop"),
         ("[mcu]\ncanbus_uuid: 11aa22bb33cc", "CAN"),
-        ("[danger_options]\ntemp_ignore_limits: True", "temp_ignore_limits"),
+        ("[beacon]\nserial: /dev/ttyACM1", "eddy current probes"),
         ("[verify_heater extrudr]\nmax_error: 20", "extrudr"),
     ],
 )
@@ -225,7 +225,7 @@ def test_owners_configurations_load_and_only_forks_are_refused():
     paths = [*CORPUS.glob("configs/*/printer.cfg"), *CORPUS.glob("configs/stock/*.cfg")]
     refused = {path.parent.name for path in paths if load_machine(path).unsupported}
     assert len(paths) == 16
-    assert refused == {"flsun-q5-a", "flsun-s1-pro"}
+    assert refused == {"flsun-q5-a"}
 
 
 @pytest.mark.parametrize(
