@@ -26,7 +26,7 @@ _LONGEST_LINE = 1000
 _EXTRUSION_LIMITS = {"max_extrude_only_distance": 200.0, "max_extrude_cross_section": 5.0}
 
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
-_SETTING = re.compile(r"(?<![A-Z])(M(?:92|143|201|203|204|207|665|666|851))(?![0-9.])(.*)")
+_SETTING = re.compile(r"(?<![A-Z])(M(?:92|143|201|203|204|207|301|304|665|666|851|900))(?![0-9.])(.*)")
 _WORD = re.compile(rf"([A-Z])\s*({_NUMBER}(?::{_NUMBER})*)")
 _REPRAP_ONLY = re.compile(r"^\s*M(?:550|566|574|584|558)\b|^\s*DIAGONALS?\s", re.MULTILINE)
 # RepRapFirmware answers a bare M665 or M666 in words.
@@ -57,20 +57,10 @@ def import_machine(
     print_radius_mm: float | None = None,
 ) -> Imported:
     """`height_mm` is the nozzle's height after homing, for reports that lack it."""
-    report = report.upper()
-    if re.search(r"ECHO:\s*G20\b", report):
-        raise ConfigError("This report is in inches. Send G21, then M503 again.")
-    settings = _read_settings(report)
-    if "M665" not in settings:
-        raise ConfigError(
-            "There is no M665 line, so no delta geometry. Give the answer to M503 (Marlin), or config.g "
-            "and config-override.g (RepRapFirmware)."
-        )
-    firmware = firmware or _recognise(report, settings)
-    importer = _Importer(settings, firmware)
+    importer = Importer(report, firmware)
     text = importer.machine_file(height_mm, print_radius_mm)
     read_machine(Path("the imported machine"), text)
-    return Imported(firmware, text, tuple(importer.notes))
+    return Imported(importer.firmware, text, tuple(importer.notes))
 
 
 def _read_settings(report: str) -> _Settings:
@@ -109,36 +99,41 @@ def _recognise(report: str, settings: _Settings) -> Firmware:
     return "reprapfirmware"
 
 
-class _Importer:
-    def __init__(self, settings: _Settings, firmware: Firmware) -> None:
-        self._settings = settings
-        self._firmware = firmware
-        self._is_marlin = firmware == "marlin"
+class Importer:
+    """A report's settings in Klipper's terms. `notes` says what had to be assumed."""
+
+    def __init__(self, report: str, firmware: Firmware | None = None) -> None:
+        self.report = report.upper()
+        if re.search(r"ECHO:\s*G20\b", self.report):
+            raise ConfigError("This report is in inches. Send G21, then M503 again.")
+        self._settings = _read_settings(self.report)
+        if "M665" not in self._settings:
+            raise ConfigError(
+                "There is no M665 line, so no delta geometry. Give the answer to M503 (Marlin), or config.g "
+                "and config-override.g (RepRapFirmware)."
+            )
+        self.firmware = firmware or _recognise(self.report, self._settings)
+        self._is_marlin = self.firmware == "marlin"
         self.notes: list[str] = []
 
-    def _value(self, command: str, letter: str) -> float:
+    def value(self, command: str, letter: str) -> float:
         return self._settings.get(command, {}).get(letter, [0.0])[0]
 
     def _required(self, letter: str, meaning: str, remedy: str = "") -> float:
         if letter not in self._settings["M665"]:
             raise ConfigError(f"M665 has no {letter}, the {meaning}.{remedy}")
-        return self._value("M665", letter)
+        return self.value("M665", letter)
 
     def machine_file(self, height_mm: float | None, print_radius_mm: float | None) -> str:
-        sections = {
-            "printer": self._printer(print_radius_mm),
-            **self._towers(self._height_mm() if height_mm is None else height_mm),
-            "extruder": self._steps("E") | self._heater(1) | _EXTRUSION_LIMITS,
-            "heater_bed": self._heater(0),
-            "fan": {},
-            "gcode_arcs": {},
-        }
-        if retract_mm := self._value("M207", "S"):
-            speed_mm_s = self._value("M207", "F") / 60 or 20.0
-            sections["firmware_retraction"] = {"retract_length": retract_mm, "retract_speed": speed_mm_s}
+        sections = {"printer": self._printer(print_radius_mm), **self.tower_geometry(height_mm)}
+        for name, axis, _ in _TOWERS:
+            sections[f"stepper_{name}"] |= self._steps(axis)
+        sections |= self.extrusion_sections()
+        sections["extruder"] |= self._steps("E") | self._heater(1)
+        sections |= {"heater_bed": self._heater(0), "fan": {}}
         self.notes.append("A 0.4 mm nozzle and 1.75 mm filament are assumed; [extruder] can say otherwise.")
         lines = [
-            f"# Imported from {FIRMWARE_NAMES[self._firmware]}. With no [mcu], it serves check and preview."
+            f"# Imported from {FIRMWARE_NAMES[self.firmware]}. With no [mcu], it serves check and preview."
         ]
         lines += [f"# {note}" for note in self.notes]
         for name, options in sections.items():
@@ -146,26 +141,42 @@ class _Importer:
             lines += [f"{option}: {value:.10g}" for option, value in options.items()]
         return "\n".join(lines) + "\n"
 
+    def extrusion_sections(self) -> dict[str, dict[str, float]]:
+        """What jobs that were sliced for this firmware rely on."""
+        sections = {"extruder": dict(_EXTRUSION_LIMITS), "gcode_arcs": {}}
+        if retract_mm := self.value("M207", "S"):
+            speed_mm_s = self.value("M207", "F") / 60 or 20.0
+            sections["firmware_retraction"] = {"retract_length": retract_mm, "retract_speed": speed_mm_s}
+        return sections
+
+    def delta_radius_mm(self) -> float:
+        if not self._is_marlin and (self.value("M666", "A") or self.value("M666", "B")):
+            self.notes.append("The bed tilt in M666 A and B is left out.")
+        return self._required("R", "delta radius")
+
+    def bed_radius_mm(self, given_mm: float | None) -> float | None:
+        """Marlin does not report it."""
+        if given_mm is not None or self._is_marlin:
+            return given_mm
+        return self.value("M665", "B") or None
+
     def _printer(self, print_radius_mm: float | None) -> dict[str, float]:
-        radius_mm = self._required("R", "delta radius")
-        if print_radius_mm is None and not self._is_marlin:
-            print_radius_mm = self._value("M665", "B") or None
+        radius_mm = self.delta_radius_mm()
+        print_radius_mm = self.bed_radius_mm(print_radius_mm)
         if print_radius_mm is None:
             print_radius_mm = radius_mm
             self.notes.append(
                 "The bed's radius is not stated, so delta_radius stands for it (--print-radius)."
             )
-        if not self._is_marlin and (self._value("M666", "A") or self._value("M666", "B")):
-            self.notes.append("The bed tilt in M666 A and B is left out.")
         per_second = 1 if self._is_marlin else 60
-        speeds = [self._value("M203", axis) / per_second for axis in "XY"]
-        accels = [self._value("M201", "X"), self._value("M201", "Y"), self._value("M204", "P")]
+        speeds = [self.value("M203", axis) / per_second for axis in "XY"]
+        accels = [self.value("M201", "X"), self.value("M201", "Y"), self.value("M204", "P")]
         velocity = self._least(speeds, "max_velocity", _ASSUMED_VELOCITY_MM_S)
         return {
             "delta_radius": radius_mm,
             "print_radius": print_radius_mm,
             "max_velocity": velocity,
-            "max_z_velocity": min(velocity, self._value("M203", "Z") / per_second or velocity),
+            "max_z_velocity": min(velocity, self.value("M203", "Z") / per_second or velocity),
             "max_accel": self._least(accels, "max_accel", _ASSUMED_ACCEL_MM_S2),
         }
 
@@ -176,7 +187,7 @@ class _Importer:
 
     def _height_mm(self) -> float:
         height_mm = self._required("H", "height after homing", " Send G28 and M114, and give Z as --height.")
-        probe_mm = self._value("M851", "Z") if self._is_marlin else 0.0
+        probe_mm = self.value("M851", "Z") if self._is_marlin else 0.0
         if not probe_mm:
             return height_mm
         # Only Marlin 2 reports the probe's X and Y, and there the nozzle homes to H less the probe's Z.
@@ -189,13 +200,14 @@ class _Importer:
         )
         return min(height_mm, height_mm - probe_mm)
 
-    def _towers(self, height_mm: float) -> dict[str, dict[str, float]]:
+    def tower_geometry(self, height_mm: float | None) -> dict[str, dict[str, float]]:
+        if height_mm is None:
+            height_mm = self._height_mm()
         return {
             f"stepper_{name}": {
-                "angle": angle_deg + self._value("M665", axis),
+                "angle": angle_deg + self.value("M665", axis),
                 "arm_length": rod_mm,
                 "position_endstop": height_mm + self._switch_offset_mm(axis),
-                **self._steps(axis),
             }
             for (name, axis, angle_deg), rod_mm in zip(_TOWERS, self._rods_mm(), strict=True)
         }
@@ -206,23 +218,23 @@ class _Importer:
         if self._is_marlin:
             # Without A and C, B is the radius that G33 probes.
             has_trims = "A" in geometry or "C" in geometry
-            return [rod_mm + has_trims * self._value("M665", letter) for letter in "ABC"]
+            return [rod_mm + has_trims * self.value("M665", letter) for letter in "ABC"]
         if len(geometry["L"]) > len(_TOWERS):
             raise ConfigError("M665 L lists more than three rods; only three towers are supported.")
         return [*geometry["L"], rod_mm, rod_mm][:3]
 
     def _switch_offset_mm(self, axis: str) -> float:
-        offset_mm = self._value("M666", axis)
+        offset_mm = self.value("M666", axis)
         if self._is_marlin and offset_mm > 0:
             self.notes.append(f"M666 {axis} is positive, which Marlin ignores; so does this file.")
         return max(0.0, -offset_mm) if self._is_marlin else offset_mm
 
     def _steps(self, axis: str) -> dict[str, float]:
-        steps_per_mm = self._value("M92", axis)
+        steps_per_mm = self.value("M92", axis)
         if not steps_per_mm:
             return {}
         return {"microsteps": 16, "rotation_distance": _MICROSTEPS_PER_TURN / steps_per_mm}
 
     def _heater(self, number: int) -> dict[str, float]:
-        limit_c = self._value(f"M143 H{number}", "S")
+        limit_c = self.value(f"M143 H{number}", "S")
         return {"max_temp": limit_c} if limit_c else {}

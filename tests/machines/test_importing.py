@@ -4,8 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 from gcode_host.cli import cli
-from machines import ConfigError, load_machine
-from machines.importing import import_machine
+from machines import ConfigError, load_machine, profile_names
+from machines.importing import Importer, import_machine
+from machines.onto_profile import import_onto
 from tests.machines.support import machine_with
 
 MARLIN = """\
@@ -105,3 +106,65 @@ def test_the_command_writes_a_new_file_and_never_overwrites(tmp_path):
     report = CliRunner().invoke(cli, ["machines", str(output)]).output
     assert "print radius 105 mm" in report
     assert "print refuses" in report
+
+
+TUNED = (
+    MARLIN
+    + """\
+echo:  M301 P22.20 I1.08 D114.00
+echo:  M900 K0.22
+echo:  M851 X1.00 Y-2.00 Z-16.20 ; (mm)
+echo:  M205 B20000 S0 T0 J0.013
+echo:  M206 X0 Y0 Z1
+"""
+)
+
+
+def onto(profile, report=TUNED, **options):
+    return import_onto(Importer(report), profile, **options)
+
+
+@pytest.mark.parametrize("name", profile_names())
+def test_marlins_settings_go_onto_a_profiles_pins(name):
+    result, profile = onto(name), load_machine(name)
+    machine = machine_with(base=result.text)
+    assert machine.unsupported == ()
+    assert geometry(machine) == geometry(imported(TUNED))
+    assert [1 / each.step_distance_mm for each in machine.steppers] == pytest.approx([100, 100, 100, 400])
+    assert [each.dir_pin for each in machine.steppers] == [each.dir_pin for each in profile.steppers]
+    gains = machine.extruder.heater.control
+    assert (gains.kp, gains.ki, gains.kd, machine.extruder.pressure_advance_s) == (22.2, 1.08, 114, 0.22)
+    assert machine.heaters["heater_bed"] == profile.heaters["heater_bed"]
+    dropped = next(note for note in result.notes if note.startswith("Dropped"))
+    assert "M205 (jerk), M206 (home offsets)" in dropped and "M301" not in dropped
+    if name == "seemecnc-rostock-max-v2":
+        assert machine.probe is None and "M851" in dropped
+    else:
+        assert (machine.probe.x_offset_mm, machine.probe.y_offset_mm, machine.probe.z_offset_mm) == (
+            1,
+            -2,
+            16.2,
+        )
+
+
+def test_the_microsteps_of_a_programmed_driver_are_never_guessed():
+    doubled = TUNED.replace("X100.00 Y100.00 Z100.00", "X160 Y160 Z160")
+    with pytest.raises(ConfigError, match="--microsteps"):
+        onto("flsun-super-racer", doubled)
+    stepper = machine_with(base=onto("flsun-super-racer", doubled, microsteps=32).text).steppers[0]
+    assert (stepper.microsteps, stepper.rotation_distance_mm) == (32, 40)
+
+
+def test_the_first_linear_advance_has_another_unit_and_is_dropped():
+    result = onto("flsun-q5", TUNED.replace("K0.22", "K75"))
+    assert machine_with(base=result.text).extruder.pressure_advance_s == 0
+    assert "M900 (linear advance)" in result.text
+
+
+def test_a_file_imported_onto_a_profile_prints(tmp_path):
+    config, job = tmp_path / "printer.cfg", tmp_path / "job.gcode"
+    job.write_text("M109 S200\nG28\nG1 Z1 F3000\nG2 X10 I5 E1\n")
+    written = CliRunner().invoke(cli, ["import", "--onto", "flsun-super-racer", "-o", config], input=TUNED)
+    assert written.exit_code == 0 and "Dropped: M203" in written.output
+    printed = CliRunner().invoke(cli, ["print", str(job), "--machine", str(config), "--simulate"])
+    assert printed.exit_code == 0, printed.output
