@@ -66,9 +66,9 @@ class Config:
         return {s.name: {name: option.text for name, option in s.raw.options.items()} for s in self.sections}
 
     def settings(self) -> dict[str, dict[str, Any]]:
-        """Typed values with their defaults. An option that nothing read is a number if it looks like one."""
+        """Typed values with their defaults. The type of an option that nothing read is guessed."""
         return {
-            name: {key: _number_or_text(option.text) for key, option in section.raw.options.items()}
+            name: {key: _guessed(option.text) for key, option in section.raw.options.items()}
             | section.settings
             for name, section in self._by_name.items()
         }
@@ -124,7 +124,9 @@ class Config:
         return SpiBus(cs_pin, speed_hz, section.text("spi_bus", None), software_pins)
 
 
-def _number_or_text(text: str) -> int | float | str:
+def _guessed(text: str) -> bool | int | float | str:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     if re.fullmatch(r"-?[0-9]{1,9}", text):
         return int(text)
     return float(text) if re.fullmatch(r"-?[0-9]{0,9}\.[0-9]+", text) else text

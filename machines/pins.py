@@ -67,7 +67,9 @@ class PinTable:
     def add_aliases(self, section: Section) -> None:
         boards = [self.board(section, "mcu", name) for name in section.names("mcu", ("mcu",))]
         for option in [name for name in section.raw.options if name.partition("_")[0] == "aliases"]:
-            for entry in section.names(option):
+            entries = section.names(option)
+            section.settings[option] = [[part.strip() for part in entry.split("=")] for entry in entries]
+            for entry in entries:
                 alias, _, target = (part.strip() for part in entry.partition("="))
                 if not alias or not target or "=" in target:
                     raise section.error(option, f"{entry[:60]!r} is not ALIAS=PIN. Is a comma missing?")

@@ -14,7 +14,7 @@ from machines.reader import RawSection
 T = TypeVar("T")
 
 # Far above any real value, and small enough that no product of options overflows.
-LARGEST_NUMBER = 1e9
+LARGEST_NUMBER = 2.0**32
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )

@@ -94,7 +94,7 @@ def _integer_pair(section: Section, option: str, default: int, **bounds: float) 
     values = [section.to_integer(option, item, **bounds) for item in section.names(option, (str(default),))]
     if len(values) not in (1, 2):
         raise section.error(option, "takes one number, or two with a comma between.")
-    section.settings[option] = (values[0], values[-1])
+    section.settings[option] = values if option in section else (default, default)
     return values[0], values[-1]
 
 

@@ -27,6 +27,7 @@ def parse_endstop_phase(config: Config, stepper: Stepper) -> EndstopPhase | None
             raise section.error("trigger_phase", "must be a fraction such as 12/64.")
         of = section.to_integer("trigger_phase", denominator, least=1)
         phase = section.to_integer("trigger_phase", numerator, least=0, below=of)
+        section.settings["trigger_phase"] = (phase, of)
         trigger_phase = int(phase * phases / of + 0.5) % phases
     return EndstopPhase(
         phases=phases,

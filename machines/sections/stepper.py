@@ -62,13 +62,16 @@ def _microsteps(config: Config, stepper: Section, driver: Section | None) -> int
 
 
 def _gear_ratio(section: Section) -> float:
-    ratio = 1.0
+    pairs = []
     for pair in section.names("gear_ratio", ()):
         driven, colon, driving = pair.partition(":")
         if not colon:
             raise section.error("gear_ratio", f"{pair[:60]!r} is not a ratio such as 50:17.")
-        ratio *= section.to_number("gear_ratio", driven, above=0)
-        ratio /= section.to_number("gear_ratio", driving, above=0)
+        pairs.append([section.to_number("gear_ratio", teeth, above=0) for teeth in (driven, driving)])
+    section.settings["gear_ratio"] = pairs
+    ratio = 1.0
+    for driven_teeth, driving_teeth in pairs:
+        ratio = ratio * driven_teeth / driving_teeth
     if not 1e-4 <= ratio <= 1e4:
         raise section.error("gear_ratio", f"a ratio of {ratio:g} to 1 cannot be right.")
     return ratio

@@ -7,6 +7,7 @@ from msgspec import Struct
 from machines.config import Config
 from machines.pins import Pin, SpiBus
 from machines.section import Section
+from machines.sections.tmc_chips import CHIPS, ChipModel
 
 Chip = Literal["tmc2208", "tmc2209", "tmc5160"]
 MAX_CURRENT_A: dict[Chip, float] = {"tmc2208": 2.0, "tmc2209": 2.0, "tmc5160": 10.0}
@@ -88,7 +89,7 @@ def parse_driver(config: Config, chip: Chip, section: Section) -> Driver | None:
         if chain_length
         else None,
         chain_length=chain_length,
-        fields=_fields(section, FIELD_BITS[chip]),
+        fields=_fields(section, CHIPS[chip]),
     )
 
 
@@ -107,18 +108,16 @@ def _uart(config: Config, section: Section, highest_address: int) -> Uart:
     )
 
 
-def _fields(section: Section, widths: dict[str, int]) -> dict[str, int]:
-    fields = {}
-    for field, bits in widths.items():
-        option = f"driver_{field}"
-        section.known.add(option)
-        if option not in section:
-            continue
-        if bits == 1:
-            fields[field] = int(section.flag(option, False))
+def _fields(section: Section, model: ChipModel) -> dict[str, int]:
+    layouts, fields = model.settable(), {}
+    for name, default in model.options.items():
+        option, field = f"driver_{name}", layouts[name]
+        if field.bits == 1:
+            value = int(section.flag(option, bool(default)))
         else:
-            least, most = field_range(bits)
-            fields[field] = section.integer(option, least=least, most=most)
+            value = section.integer(option, default, least=field.least, most=field.most)
+        if option in section:
+            fields[name] = value
     return fields
 
 

@@ -13,13 +13,15 @@ from click.testing import CliRunner
 from gcode_host.cli import cli
 from machines import load_machine
 from machines.saving import save_config
-from tests.machines.support import REFERENCE
+from tests.machines.support import MANY_SECTIONS, REFERENCE
 from tests.peer.support import DICTIONARY, PEER, needs_peer
 from tests.support import CORPUS, needs_corpus
 
 pytestmark = needs_peer
 
 OWNERS = sorted([*CORPUS.glob("configs/*/printer.cfg"), *CORPUS.glob("configs/stock/*.cfg")])
+# Default scripts, options that do nothing, and homing speeds that Klipper reports but takes from tower a.
+UNLIKE = re.compile(r".*gcode|.*scan_overshoot|heater_.* min_extrude_temp|stepper_[bc] .*homing.*speed")
 GEOMETRY = ("delta_radius", "angle", "arm_length", "position_endstop")
 
 
@@ -80,3 +82,30 @@ def test_klipper_reads_what_was_saved(tmp_path, ending):
     assert "toolhead: X:0.000000 Y:0.000000 Z:365.250000" in klippers_log(
         path, "G28\nGET_POSITION\n", tmp_path
     ).replace("-0.0", "0.0")
+
+
+@pytest.mark.parametrize("name", ["anycubic-kossel-plus", "seemecnc-rostock-max-v2"])
+def test_klipper_loads_the_profiles_of_avr_boards(name, tmp_path):
+    assert "toolhead: X:" in klippers_log(load_machine(name).path, "G28\nGET_POSITION\n", tmp_path)
+
+
+def test_macros_read_the_settings_that_klipper_gives_them(tmp_path):
+    path = tmp_path / "printer.cfg"
+    path.write_text(
+        "[thermistor mine]\n"  # Klipper needs it before its first use.
+        + REFERENCE
+        + MANY_SECTIONS.replace("[mcu head]\nserial: /dev/ttyACM1", "").replace("head:gpio3", "PC5")
+        + "[extruder]\ngear_ratio: 50:10, 3:2\n[controller_fan c]\npin: PC6\nheater: extruder, chamber\n"
+        + "[delta_calibrate]\nradius: 90\npoints:\n  0,0\n  1,9\n  9,1\n"
+        + '[gcode_macro TELL]\ngcode: {action_respond_info("@" ~ printer.configfile.settings|tojson)}\n'
+    )
+    theirs = json.loads(re.search(r"^@(.*)", klippers_log(path, "TELL\n", tmp_path), re.MULTILINE)[1])
+    ours = json.loads(json.dumps(load_machine(path).settings))
+    assert theirs["tmc2209 stepper_a"]["driver_hstrt"] == 5
+    differing = {
+        (section, option): (value, ours.get(section, {}).get(option))
+        for section, options in theirs.items()
+        for option, value in options.items()
+        if ours.get(section, {}).get(option) != value and not UNLIKE.fullmatch(f"{section} {option}")
+    }
+    assert differing == {}
