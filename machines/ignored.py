@@ -92,7 +92,7 @@ FOREIGN_OPTIONS: dict[str, ForeignOption] = {
     ),
     **dict.fromkeys(
         ("switch_off_gcode", "on_disable_gcode"),
-        ForeignOption(f"{_FLSUN} A sensor that is switched off runs no script.", ANY_VALUE),
+        ForeignOption(f"{_FLSUN} A sensor that is switched off runs no script.", OFF),
     ),
     "tempfile": ForeignOption(_FLSUN, ANY_VALUE),
     # Kalico

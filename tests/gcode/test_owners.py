@@ -14,7 +14,7 @@ pytestmark = needs_corpus
 OWNERS = {path.parent.name: path for path in CORPUS.glob("configs/*/printer.cfg")} | {
     path.stem: path for path in CORPUS.glob("configs/stock/*.cfg")
 }
-FORKS = {"flsun-q5-a": "mpc"}
+FORKS = {"flsun-q5-a": "mpc", "flsun-s1-pro": "FLSUN's own host"}
 
 HEAT = "M190 S60\nM109 S200\n"
 START = "START_PRINT BED_TEMP=60 EXTRUDER_TEMP=200 T_BED=60 T_EXTRUDER=200\n"

@@ -225,7 +225,7 @@ def test_owners_configurations_load_and_only_forks_are_refused():
     paths = [*CORPUS.glob("configs/*/printer.cfg"), *CORPUS.glob("configs/stock/*.cfg")]
     refused = {path.parent.name for path in paths if load_machine(path).unsupported}
     assert len(paths) == 16
-    assert refused == {"flsun-q5-a"}
+    assert refused == {"flsun-q5-a", "flsun-s1-pro"}
 
 
 @pytest.mark.parametrize(
