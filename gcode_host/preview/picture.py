@@ -2,23 +2,31 @@
 
 import textwrap
 import warnings
-from typing import IO
+from typing import IO, Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
+from numpy.typing import NDArray
 
+from gcode_host.dryrun.report import Finding
 from gcode_host.dryrun.wording import clock, printable, verdict
-from gcode_host.preview.samples import EXTRUDE, HEIGHTS, JUMP, SPEEDS, TRAVEL
+from gcode_host.preview.marks import Marks
+from gcode_host.preview.samples import EXTRUDE, HEIGHTS, JUMP, SPEEDS, TRAVEL, Samples
 from gcode_host.preview.scene import Scene
 
 MOST_SAMPLES = 100_000
 
-_TOWER_COLOURS = ("#0072b2", "#d98400", "#009e73")
+_TOWER_COLOURS = ("#0072b2", "#a85f00", "#007a5a")
 _FAULT, _SOFT, _SPACE, _TRAVEL, _PATH = "#d12b2b", "#5f6b7c", "#eef3f9", "#b9c0cb", "#5b3cc4"
 _TITLE_COLUMNS = 170
+_CHART_TITLES = (
+    "Carriage height, mm (dashed: its switch)",
+    "Carriage speed, mm/s (dashed: the limit)",
+    "Headroom below the switch, mm",
+)
 _TICK_STEPS_S = (5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200)
 _STYLE = {
     "text.parse_math": False,  # a dollar sign in a file name is no formula
@@ -34,15 +42,20 @@ _STYLE = {
 }
 
 
-def write_picture(scene: Scene, file: IO[bytes], image_format: str) -> None:
+def write_picture(scene: Scene, samples: Samples, marks: Marks, file: IO[bytes], image_format: str) -> None:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(14, 8.5), dpi=120, layout="constrained")
-        axes = figure.subplot_mosaic("TH;TH;TV;SV;SR;SR", width_ratios=(1, 2.2))
         figure.suptitle(_title(scene), x=0.01, horizontalalignment="left", fontsize=10)
-        _draw_bed(axes["T"], scene)
-        _draw_dome(axes["S"], scene)
-        _draw_charts(axes["H"], axes["V"], axes["R"], scene)
+        maps, charts = figure.subfigures(1, 2, width_ratios=(1, 2.2)).flat
+        above, side = maps.subplots(2)
+        _draw_bed(above, scene)
+        _draw_path(above, scene, samples, "y")
+        _draw_dome(side, scene)
+        _draw_path(side, scene, samples, "z")
+        rows = charts.subplots(3 * len(HEIGHTS), sharex=True)
+        _draw_charts(rows.reshape(3, -1), scene, samples)
+        _mark_times(list(rows), scene, samples, marks)
         figure.savefig(file, format=image_format)
 
 
@@ -50,7 +63,8 @@ def _title(scene: Scene) -> str:
     report = scene.report
     lines = [f"{printable(report.job)} on {report.machine}: {verdict(report)}"]
     lines.append("     ".join(f"{label}: {value}" for label, value in scene.summary()))
-    lines += [f"line {fault.line}: {fault.kind}: {fault.message}" for fault in report.faults[:3]]
+    lines += [printable(note) for note in report.notes]
+    lines += [f"line {fault.line}: {fault.kind}: {printable(fault.message)}" for fault in report.faults[:3]]
     return "\n".join(textwrap.fill(line, _TITLE_COLUMNS) for line in lines)
 
 
@@ -60,7 +74,6 @@ def _draw_bed(axes: Axes, scene: Scene) -> None:
     for name, position_mm, colour in zip(HEIGHTS, scene.space.towers_mm, _TOWER_COLOURS, strict=True):
         axes.plot(*position_mm, "o", color=colour, markersize=12)
         axes.annotate(name, position_mm, color="white", horizontalalignment="center", va="center")
-    _draw_path(axes, scene, "y")
 
 
 def _draw_dome(axes: Axes, scene: Scene) -> None:
@@ -70,11 +83,9 @@ def _draw_dome(axes: Axes, scene: Scene) -> None:
         highest[:, 0], highest[:, 1], scene.space.floor_mm, facecolor=_SPACE, edgecolor=_SOFT, linewidth=0.8
     )
     axes.plot(*lowest.T, "--", color=_SOFT, linewidth=0.8)
-    _draw_path(axes, scene, "z")
 
 
-def _draw_path(axes: Axes, scene: Scene, up: str) -> None:
-    samples = scene.samples
+def _draw_path(axes: Axes, scene: Scene, samples: Samples, up: str) -> None:
     strokes = (
         (samples["stroke"] == TRAVEL, _TRAVEL),
         (samples["stroke"] == EXTRUDE, _PATH),
@@ -86,35 +97,67 @@ def _draw_path(axes: Axes, scene: Scene, up: str) -> None:
         gaps = np.flatnonzero(~chosen[rows])
         points = (np.insert(samples[name][rows], gaps, np.nan) for name in ("x", up))
         axes.plot(*points, color=colour, linewidth=0.5)
-    faults = samples[[scene.sample_of(fault) for fault in scene.report.faults if len(samples)]]
+    faults = samples[[_sample_of(samples, fault) for fault in scene.report.faults if len(samples)]]
     axes.plot(faults["x"], faults[up], "o", color=_FAULT, markersize=5)
     for name, set_limits in (("x", axes.set_xlim), (up, axes.set_ylim)):
-        low_mm, high_mm = scene.bounds_mm()[name]
+        low_mm, high_mm = _span_mm(scene, samples, name)
         set_limits(low_mm - 0.05 * (high_mm - low_mm), high_mm + 0.05 * (high_mm - low_mm))
     axes.set_aspect("equal")
 
 
-def _draw_charts(heights: Axes, speeds: Axes, headroom: Axes, scene: Scene) -> None:
-    samples, times_s = scene.samples, scene.samples["time_s"]
-    for name, speed, top_mm, colour in zip(HEIGHTS, SPEEDS, scene.space.tops_mm, _TOWER_COLOURS, strict=True):
-        heights.plot(times_s, samples[name], color=colour, linewidth=0.8, alpha=0.8, label=name)
-        heights.axhline(top_mm, color=colour, linestyle="--", linewidth=0.8)
-        speeds.plot(times_s, samples[speed], color=colour, linewidth=0.6, alpha=0.7, drawstyle="steps-pre")
-        headroom.plot(times_s, top_mm - samples[name], color=colour, linewidth=0.8, alpha=0.8)
-    heights.set_title("Carriage height, mm (dashed: limit)")
-    heights.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0)
-    speeds.set_title("Carriage speed, mm/s")
-    speeds.axhline(scene.max_carriage_speed_mm_s, color=_SOFT, linestyle="--", linewidth=0.8)
+def _sample_of(samples: Samples, fault: Finding) -> int:
+    """Its line's last sample, or the highest of a carriage past its switch. Else the one before that line."""
+    first, after = np.searchsorted(samples["line"], [fault.line, fault.line + 1]).tolist()
+    if fault.kind == "out-of-travel" and after > first:
+        return first + int(np.nan_to_num(samples[str(fault.tower)][first:after]).argmax())
+    return max(after - 1, 0)
+
+
+def _span_mm(scene: Scene, samples: Samples, axis: str) -> tuple[float, float]:
+    """Of the machine, and of as much of a stray path as leaves the machine visible."""
+    across_mm = max(scene.space.radius_mm, scene.space.delta.radius_mm)
+    top_mm = float(scene.outlines.ceilings_mm.max())
+    low_mm, high_mm = (0.0, top_mm) if axis == "z" else (-across_mm, across_mm)
+    path_mm = samples[axis].clip(-3 * top_mm, 3 * top_mm)
+    return float(path_mm.min(initial=low_mm)), float(path_mm.max(initial=high_mm))
+
+
+def _draw_charts(charts: NDArray[Any], scene: Scene, samples: Samples) -> None:
+    """Each carriage has a row of each chart, since on a long job one's line would cover the others'."""
+    times_s, top_speed_mm_s = samples["time_s"], scene.max_carriage_speed_mm_s
+    for tower, (name, colour) in enumerate(zip(HEIGHTS, _TOWER_COLOURS, strict=True)):
+        top_mm = scene.space.tops_mm[tower]
+        traces = (
+            (samples[name], top_mm, "default"),
+            (samples[SPEEDS[tower]], top_speed_mm_s, "steps-pre"),
+            (top_mm - samples[name], 0.0, "default"),
+        )
+        for rows, (values, limit, style) in zip(charts, traces, strict=True):
+            axes = rows[tower]
+            axes.plot(times_s, values, color=colour, linewidth=0.7, drawstyle=style)
+            axes.axhline(limit, color=_SOFT, linestyle="--", linewidth=0.8)
+            axes.set_ylabel(name, color=colour, fontweight="bold", rotation=0, labelpad=10, va="center")
+            if tower:
+                axes.sharey(rows[0])
+    for rows, title in zip(charts, _CHART_TITLES, strict=True):
+        rows[0].set_title(title)
     # A refused move near a level rod has any speed at all.
-    speeds.set_ylim(0, min(speeds.get_ylim()[1], 1.5 * scene.max_carriage_speed_mm_s))
-    headroom.set(title="Headroom below the switch, mm", xlabel="Time into the print")
-    headroom.axhline(0, color=_SOFT, linestyle="--", linewidth=0.8)
-    total_s = scene.report.motion_time_s
+    charts[1, 0].set_ylim(0, 1.15 * top_speed_mm_s)
+
+
+def _mark_times(rows: list[Axes], scene: Scene, samples: Samples, marks: Marks) -> None:
+    total_s = scene.report.motion_time_s or 60.0
     decimals = 0 if total_s > 20 else 2
-    for axes in (heights, speeds, headroom):
-        axes.margins(x=0.005)
-        if step_s := next((step_s for step_s in _TICK_STEPS_S if 2 < total_s / step_s < 10), None):
-            axes.xaxis.set_major_locator(MultipleLocator(step_s))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda time_s, _: clock(time_s, decimals)))
-        for fault in scene.report.faults if len(samples) else ():
-            axes.axvline(times_s[scene.sample_of(fault)], color=_FAULT, linewidth=0.8)
+    rows[-1].set(xlabel="Time into the print (red: fault; dotted: pause)")
+    rows[-1].set_xlim(-0.005 * total_s, 1.005 * total_s)
+    if step_s := next((step_s for step_s in _TICK_STEPS_S if 2 < total_s / step_s < 10), None):
+        rows[-1].xaxis.set_major_locator(MultipleLocator(step_s))
+    rows[-1].xaxis.set_major_formatter(FuncFormatter(lambda time_s, _: clock(time_s, decimals)))
+    faults_s = [
+        samples["time_s"][_sample_of(samples, fault)] for fault in scene.report.faults if len(samples)
+    ]
+    pauses_s = [cue.print_s for cue in marks.pauses]
+    for axes in rows:
+        across = axes.get_xaxis_transform()
+        axes.vlines(faults_s, 0, 1, transform=across, color=_FAULT, linewidth=0.8)
+        axes.vlines(pauses_s, 0, 1, transform=across, color=_PATH, linewidth=1, linestyle=":")

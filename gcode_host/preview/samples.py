@@ -21,7 +21,8 @@ SAMPLE = np.dtype(
     [
         ("line", "i8"),
         *((name, "f8") for name in ("time_s", "x", "y", "z", *HEIGHTS, "filament_mm")),
-        *((name, "f4") for name in SPEEDS),
+        *((name, "f4") for name in (*SPEEDS, "speed")),  # the last is the nozzle's
+        ("feed_ratio", "f4"),  # mm of filament for each mm of a printed path
         ("layer", "i4"),
         ("stroke", "i1"),
         ("refused", "?"),
@@ -110,6 +111,13 @@ def _top_speed_mm_s(tower: Any, move: Any, first: float, last: float) -> float:
 
 
 @inlined
+def _top_nozzle_speed_mm_s(move: Any, first: float, last: float) -> float:
+    if move.headroom_mm[0] == math.inf:  # The towers rest.
+        return 0.0
+    return _speed_and_time(move, min(max(_cruise_shares(move)[0], first), last))[0]
+
+
+@inlined
 def _write(sample: Any, move: Any, towers: Any, mesh: Mesh, before: float, share: float) -> None:
     x_mm, y_mm, z_mm = _at(move, X, share), _at(move, Y, share), _at(move, Z, share)
     z_mm += correction_mm(mesh, x_mm, y_mm, z_mm) if mesh.largest_correction_mm else 0.0
@@ -120,6 +128,8 @@ def _write(sample: Any, move: Any, towers: Any, mesh: Mesh, before: float, share
     sample.speed_a = _top_speed_mm_s(towers[0], move, before, share)
     sample.speed_b = _top_speed_mm_s(towers[1], move, before, share)
     sample.speed_c = _top_speed_mm_s(towers[2], move, before, share)
+    sample.speed = _top_nozzle_speed_mm_s(move, before, share)
+    sample.feed_ratio = (move.end_mm[E] - move.start_mm[E]) / move.length_mm if prints(move) else 0.0
     whole_s = move.accel_s + move.cruise_s + move.decel_s
     elapsed_s = whole_s * share if share == 0.0 or share == 1.0 else _speed_and_time(move, share)[1]
     sample.line, sample.layer, sample.time_s = move.line, move.layer, move.start_s + min(elapsed_s, whole_s)

@@ -1,4 +1,4 @@
-"""Keep a bounded number of samples that still shows every peak.
+"""Keep, for a picture, a bounded number of samples that still shows every peak.
 
 Time is cut into equal buckets, and each carriage's highest and lowest sample in each bucket stays.
 Of the rest, those go first that lie nearest to the line between their neighbours.
@@ -22,11 +22,9 @@ class Thinner:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._parts = [np.empty(0, SAMPLE)]
-        self.seen = 0
 
     def add(self, samples: Samples) -> None:
         self._parts.append(join_samples([samples]))  # a copy, without the sampler's spare room
-        self.seen += len(samples)
         if sum(map(len, self._parts)) > 1.5 * self._limit:
             self.result()
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -14,9 +15,11 @@ from gcode_host.errors import InputError
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.geometry import delta_of
 from gcode_host.motion.planner import Plan
-from gcode_host.preview import page
 from gcode_host.preview.blending import WorstBlend
+from gcode_host.preview.marks import Marks
 from gcode_host.preview.outlines import Outlines
+from gcode_host.preview.packing import Packer
+from gcode_host.preview.page import write_page
 from gcode_host.preview.samples import Sampler, Samples
 from gcode_host.preview.scene import Scene
 from gcode_host.preview.tables import CsvWriter, NpzWriter
@@ -47,39 +50,45 @@ def preview_job(
         return _WRITERS[path.suffix.lower()](job, file)
 
 
-def _sample(job: Job, take: Callable[[Samples], None], blend: WorstBlend | None = None) -> Report:
+def _sample(job: Job, take: Callable[[Samples], None], watch: Callable[[Plan], None] | None = None) -> Report:
     sampler = Sampler(delta_of(job.machine))
 
-    def watch(plan: Plan) -> None:
+    def sample(plan: Plan) -> None:
         if len(plan.moves):
             take(sampler.sample(plan))
-            if blend:
-                blend.add(plan.moves)
+        if watch:
+            watch(plan)
 
-    return report_on(job, watch)
+    return report_on(job, sample)
 
 
-def _scene(job: Job, most_samples: int) -> Scene:
+def _scene(job: Job, take: Callable[[Samples], None], marks: Marks) -> Scene:
     space = Space(job.machine)
-    thinner, blend = Thinner(most_samples), WorstBlend(space.delta)
-    report = _sample(job, thinner.add, blend)
-    top_speed_mm_s = job.machine.motion.max_carriage_velocity_mm_s
-    return Scene(
-        report, space, Outlines.of(space), thinner.result(), thinner.seen, top_speed_mm_s, str(blend)
-    )
+    blend = WorstBlend(space.delta)
+
+    def watch(plan: Plan) -> None:
+        marks.add(plan.cues)
+        if len(plan.moves):
+            blend.add(plan.moves)
+
+    report = _sample(job, take, watch)
+    return Scene(report, space, Outlines.of(space), job.machine.motion.max_carriage_velocity_mm_s, str(blend))
 
 
 def _write_html(job: Job, file: IO[bytes]) -> Report:
-    scene = _scene(job, page.MOST_SAMPLES)
-    page.write_page(scene, job.source, file)
+    with ThreadPoolExecutor(2) as pool:
+        packer, marks = Packer(pool), Marks()
+        scene = _scene(job, packer.add, marks)
+        write_page(job, scene, packer, marks, file)
     return scene.report
 
 
 def _write_picture(image_format: str, job: Job, file: IO[bytes]) -> Report:
     from gcode_host.preview import picture
 
-    scene = _scene(job, picture.MOST_SAMPLES)
-    picture.write_picture(scene, file, image_format)
+    thinner, marks = Thinner(picture.MOST_SAMPLES), Marks()
+    scene = _scene(job, thinner.add, marks)
+    picture.write_picture(scene, thinner.result(), marks, file, image_format)
     return scene.report
 
 

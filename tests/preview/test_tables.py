@@ -5,12 +5,14 @@ import xml.etree.ElementTree as ElementTree
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 from gcode_host.cli import cli
 from gcode_host.errors import InputError
 from gcode_host.gcode.source import JobSource
 from gcode_host.preview import preview_job
+from gcode_host.preview.picture import _TOWER_COLOURS
 from gcode_host.preview.tables import _text_cell
 from tests.dryrun.jobs import END, START, machine, square, tower_of
 from tests.support import REFERENCE_CFG
@@ -113,3 +115,28 @@ def test_the_command(tmp_path, output, status):
     assert CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False).exit_code == status
     assert (tmp_path / "job.csv").read_text() == JOB
     assert (tmp_path / "a.CSV").exists() == (status == 1)
+
+
+def test_with_no_output_the_page_is_written_beside_the_job_and_opened(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", lambda address: opened.append(address) or True)
+    (tmp_path / "my part.gcode").write_text(START)
+    arguments = ["preview", tmp_path / "my part.gcode", "--machine", REFERENCE_CFG, "--open"]
+    assert CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
+    assert opened == [(tmp_path / "my part.gcode.html").as_uri()]
+    assert str(tmp_path) not in (tmp_path / "my part.gcode.html").read_text()
+
+
+def test_a_path_too_long_for_a_page_is_refused(write, monkeypatch):
+    monkeypatch.setattr("gcode_host.preview.packing.MOST_SAMPLES", 100)
+    with pytest.raises(InputError, match="over 100 points"):
+        write("job.html")
+
+
+def test_no_carriage_hides_another_in_the_picture(write):
+    laps = tower_of(square(0, 0, 5), [0.2 * layer for layer in range(1, 500)])
+    pixels = imread(write("job.png", START + laps)[0])[:, 600:, :3].reshape(-1, 3) * 255
+    counts = [
+        (np.abs(pixels - to_rgb(colour) * np.full(3, 255)).max(axis=1) < 2).sum() for colour in _TOWER_COLOURS
+    ]
+    assert min(counts) > max(counts) / 2 > 1000

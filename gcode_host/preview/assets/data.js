@@ -1,42 +1,61 @@
-// The job's samples, unpacked from the page. Text from the job only ever goes into textContent.
+// The job's samples, unpacked from the page. Text from the job only ever goes into text nodes.
+// Segment i runs from sample i - 1 to sample i. A spot is a share of the way along a segment.
 
 const byId = (id) => document.getElementById(id);
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const job = JSON.parse(byId("data").textContent);
 const TOWERS = ["a", "b", "c"];
 const [TRAVEL, EXTRUDE, JUMP] = [0, 1, 2];
-const NOT_A_NUMBER = -(2 ** 31);
+const COLUMN_TYPES = { line: Int32Array, layer: Int32Array, stroke: Uint8Array, refused: Uint8Array, time_s: Float64Array };
 
-async function inflate(base64) {
-  const text = atob(base64);
+async function inflate(block) {
+  const text = atob(block.textContent);
   const packed = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+  return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
 }
 
-// Each column is four planes of bytes, which hold zigzag-coded differences of whole units.
-function unpackColumns(bytes) {
-  const columns = {};
-  const count = job.count;
-  Object.entries(job.units).forEach(([name, unit], column) => {
-    const values = (columns[name] = new Float64Array(count));
-    for (let i = 0, at = 4 * column * count, whole = 0; i < count; i++, at++) {
-      const code = bytes[at] | (bytes[at + count] << 8) | (bytes[at + 2 * count] << 16) | (bytes[at + 3 * count] << 24);
-      whole = (whole + ((code >>> 1) ^ -(code & 1))) | 0;
-      values[i] = whole === NOT_A_NUMBER ? NaN : whole * unit;
-    }
-  });
+// A column is four planes of bytes, which hold zigzag-coded differences of whole units.
+function unpackColumn(bytes, unit, values) {
+  const count = values.length;
+  for (let i = 0, whole = 0; i < count; i++) {
+    const code = bytes[i] | (bytes[i + count] << 8) | (bytes[i + 2 * count] << 16) | (bytes[i + 3 * count] << 24);
+    whole = (whole + ((code >>> 1) ^ -(code & 1))) | 0;
+    values[i] = whole * unit;
+  }
+}
+
+async function unpackSamples() {
+  const units = Object.entries(job.units);
+  const columns = Object.fromEntries(units.map(([name]) => [name, new (COLUMN_TYPES[name] ?? Float32Array)(job.count)]));
+  let first = 0;
+  for (const block of document.querySelectorAll("script.samples")) {
+    const bytes = new Uint8Array(await inflate(block));
+    const count = bytes.length / 4 / units.length;
+    units.forEach(([name, unit], column) => {
+      unpackColumn(bytes.subarray(4 * column * count), unit, columns[name].subarray(first, first + count));
+    });
+    first += count;
+    block.remove();
+  }
   return columns;
 }
 
-const [columnBytes, textBytes] = await Promise.all([inflate(job.columns), inflate(job.texts)]);
-const samples = unpackColumns(columnBytes);
-const texts = JSON.parse(new TextDecoder().decode(textBytes));
-let openedLines = null;
-const lineText = (line) => openedLines?.[line - 1] ?? texts[line];
-TOWERS.forEach((name, tower) => {
-  samples[`headroom_${name}`] = samples[name].map((height) => job.tops_mm[tower] - height);
-});
+const samples = await unpackSamples();
+const totalS = Math.max(samples.time_s.at(-1) ?? 0, 0.001);
+
+// Text is unpacked a block at a time, when a line of it is first asked for.
+const textBlocks = [...document.querySelectorAll("script[data-first-line]")];
+const unpackedTexts = new Map();
+
+async function lineText(line) {
+  const block = textBlocks.findLast((each) => Number(each.dataset.firstLine) <= line);
+  if (!block) return "";
+  if (!unpackedTexts.has(block)) {
+    unpackedTexts.set(block, inflate(block).then((bytes) => new TextDecoder().decode(bytes).split("\n")));
+  }
+  return (await unpackedTexts.get(block))[line - Number(block.dataset.firstLine)].trim();
+}
 
 // The index of the first of some ascending values that is at least `value`.
 function firstAtLeast(values, value) {
@@ -49,15 +68,99 @@ function firstAtLeast(values, value) {
   return low;
 }
 
-const layerRange = (layer) =>
-  layer ? [firstAtLeast(samples.layer, layer), firstAtLeast(samples.layer, layer + 1)] : [0, job.count];
-
-// The height at which a layer prints.
-function layerZ(layer) {
-  const [first, after] = layerRange(layer);
-  for (let i = after - 1; i >= first; i--) if (samples.stroke[i] === EXTRUDE) return samples.z[i];
-  return samples.z[first] ?? 0;
+// NaN where the rod cannot reach.
+function carriageMm(tower, x, y, z) {
+  return z + Math.sqrt(tower.rod_mm ** 2 - (x - tower.x_mm) ** 2 - (y - tower.y_mm) ** 2);
 }
+
+function column(valueAt) {
+  const values = new Float32Array(job.count);
+  for (let i = 0; i < values.length; i++) values[i] = valueAt(i);
+  return values;
+}
+
+const heights = job.towers.map((tower) => column((i) => carriageMm(tower, samples.x[i], samples.y[i], samples.z[i])));
+const flowAt = (i) => samples.speed[i] * samples.feed_ratio[i] * job.filament_area_mm2;
+
+const objectNames = [...new Set(job.objects.map(([, name]) => name))].filter((name) => name !== null);
+const objectLines = job.objects.map(([line]) => line);
+const objectAt = (i) => job.objects[firstAtLeast(objectLines, samples.line[i]) - 1]?.[1] ?? null;
+
+// Purge lines may count as layers until the slicer's own count starts again from 1.
+const ascendingLayers = samples.layer.slice();
+for (let i = job.count - 2; i >= 0; i--) ascendingLayers[i] = Math.min(ascendingLayers[i], ascendingLayers[i + 1]);
+
+const layerRange = (layer) =>
+  layer ? [firstAtLeast(ascendingLayers, layer), firstAtLeast(ascendingLayers, layer + 1)] : [0, job.count];
+
+// The last segment of a layer that prints, or else its last of any kind.
+function lastPrinted(layer) {
+  const [first, after] = layerRange(layer);
+  const last = samples.stroke.subarray(first, after).lastIndexOf(EXTRUDE);
+  return last < 0 ? after - 1 : first + last;
+}
+
+const layerZ = (layer) => samples.z[lastPrinted(layer)] ?? 0;
+
+// The least and the greatest of a value over the segments that print, or over all if none does.
+function printedRange(valueAt) {
+  const stroke = samples.stroke.includes(EXTRUDE) ? EXTRUDE : TRAVEL;
+  let [low, high] = [Infinity, -Infinity];
+  for (let i = 1; i < job.count; i++) {
+    if (samples.stroke[i] !== stroke) continue;
+    const value = valueAt(i);
+    if (value < low) low = value;
+    if (value > high) high = value;
+  }
+  return low <= high ? [low, high] : [0, 0];
+}
+
+const segmentStart = (index) => (samples.stroke[index] === JUMP ? index : index - 1);
+
+function spotOn(index, share = 1) {
+  if (!(index >= 0 && index < job.count)) return { index: null, share, time: 0, position: job.home_mm };
+  const between = (values) => values[index] + (share - 1) * (values[index] - values[segmentStart(index)]);
+  return { index, share, time: between(samples.time_s), position: [samples.x, samples.y, samples.z].map(between) };
+}
+
+function spotAtTime(time) {
+  const index = Math.min(firstAtLeast(samples.time_s, time), job.count - 1);
+  const start = samples.time_s[segmentStart(index)];
+  return spotOn(index, clamp((time - start) / (samples.time_s[index] - start), 0, 1) || 0);
+}
+
+// The share of a segment at which it is nearest to a point, in any number of dimensions, and how near.
+function nearestShare(start, end, point) {
+  const dot = (ends) => start.reduce((sum, from, axis) => sum + (end[axis] - from) * (ends[axis] - from), 0);
+  const share = dot(end) ? clamp(dot(point) / dot(end), 0, 1) : 1;
+  return { share, distance: Math.hypot(...start.map((from, axis) => from + share * (end[axis] - from) - point[axis])) };
+}
+
+// Where a finding, a pause or a least headroom is. A line may make many moves, or none.
+function locate({ line, layer, time_s: time, position, kind, tower }) {
+  const after = firstAtLeast(samples.line, line + 1);
+  const first = Math.max(firstAtLeast(samples.line, line), firstAtLeast(samples.time_s, time + 0.0015) - 1);
+  const peaks = heights[TOWERS.indexOf(tower)];
+  if (first >= after || !(position || peaks)) {
+    return { ...spotOn(Math.min(first, after - 1)), time, line, layer, isMove: false };
+  }
+  if (!position && kind !== "headroom") return spotOn(samples.line[first + 1] === line ? first + 1 : first, 0.5);
+  let [best, least] = [spotOn(after - 1), Infinity];
+  for (let i = first; position && i < after; i++) {
+    const { share, distance } = nearestShare(spotOn(i, 0).position, spotOn(i).position, position);
+    if (distance < least - 0.002) [best, least] = [spotOn(i, share), distance];
+  }
+  if (kind !== "out-of-travel" && kind !== "headroom") return best;
+  let highest = best.index;
+  for (let i = highest - 1; i >= first; i--) {
+    if (samples.stroke[i] !== JUMP && (peaks[i] > peaks[highest] || Number.isNaN(peaks[highest]))) highest = i;
+  }
+  return spotOn(highest);
+}
+
+const findings = job.findings.map((finding) => ({ ...finding, spot: locate(finding) }));
+const pauses = job.pauses.map((pause) => ({ ...pause, severity: "pause", spot: locate(pause) }));
+const marked = [...pauses, ...findings.filter((finding) => finding.severity === "fault")];
 
 function clock(seconds, decimals = 0) {
   const total = Number(Math.max(seconds, 0).toFixed(decimals));
@@ -65,6 +168,14 @@ function clock(seconds, decimals = 0) {
   return `${Math.floor(total / 3600)}:${String(Math.floor(total / 60) % 60).padStart(2, "0")}:${rest}`;
 }
 
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const state = { layer: 0, travel: true, sideAxis: "x", times: [0, 1], pinned: null, hovered: null };
+const state = {
+  layer: 0, // or all
+  travel: true,
+  sideAxis: "x",
+  colouring: null,
+  quantity: null,
+  times: [0, 1], // that the charts show
+  cursor: spotOn(lastPrinted(0)), // where the machine is
+  pinned: null, // a spot, and the finding that led to it if any
+  hovered: null,
+};

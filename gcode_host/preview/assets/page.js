@@ -1,30 +1,31 @@
-// The controls, the lists and the tooltip.
+// The controls, and how they change the views.
 
+const PACES = [1, 10, 100, 1000, 10000];
+const machine = new MachineView("machine");
 const maps = [new PathMap("top", true), new PathMap("side", false)];
-const charts = [
-  new Chart("heights", "", job.tops_mm),
-  new Chart("speeds", "speed_", [job.max_carriage_speed_mm_s], true),
-  new Chart("headroom", "headroom_", [0]),
-];
-const plots = [...maps, ...charts];
+const charts = TOWERS.map((_, tower) => new Chart(tower));
+const views = [machine, ...maps];
+const plots = [...views, ...charts];
+const narrow = matchMedia("(max-width: 860px)");
 const stale = new Set();
+let frame = null;
+let playing = null;
 
-function redraw(changed = plots) {
-  if (!stale.size) {
-    requestAnimationFrame(() => {
-      for (const plot of stale) {
-        plot.draw();
-        plot.drawMarkers();
-      }
-      stale.clear();
-      document.body.dataset.ready = "true";
-    });
-  }
+// Overlays are always drawn again, and these plots' bases too.
+function redraw(changed = []) {
   for (const plot of changed) stale.add(plot);
+  frame ??= requestAnimationFrame(() => {
+    frame = null;
+    for (const plot of plots) {
+      if (stale.delete(plot)) plot.draw();
+      plot.drawOverlay();
+    }
+    document.body.dataset.ready = "true";
+  });
 }
 
 function showTimes(start, end) {
-  const total = samples.time_s.at(-1) || 1;
+  const total = job.count ? totalS : 60;
   const margin = total * 0.005;
   const span = clamp(end - start, Math.min(0.02, total), total + 2 * margin);
   const first = clamp(start, -margin, total + margin - span);
@@ -40,117 +41,130 @@ function showLayer(layer) {
   const [first, after] = layerRange(state.layer);
   if (state.layer && after > first) showTimes(samples.time_s[Math.max(first - 1, 0)], samples.time_s[after - 1]);
   else showTimes(0, Infinity);
+  redraw(maps);
+}
+
+const layerOf = (spot) => clamp(ascendingLayers[spot.index] ?? 0, 1, job.layers);
+
+// Moves the machine. A single layer and zoomed charts follow it.
+function moveCursor(spot) {
+  state.cursor = spot;
+  byId("time").value = spot.time;
+  byId("clock").value = clock(spot.time, 1);
+  if (state.layer && layerOf(spot) !== state.layer) showLayer(layerOf(spot));
+  const [start, end] = state.times;
+  if (spot.time < start || spot.time > end) showTimes(spot.time - 0.1 * (end - start), spot.time + 0.9 * (end - start));
   redraw();
 }
 
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
-
-const place = (line, layer, time) => `line ${line}${layer ? ` · layer ${layer}` : ""} · ${clock(time, 1)}`;
-
-function showTip(index, event) {
+async function showTip(spot, event) {
   const tip = byId("tip");
-  state.hovered = index;
-  tip.hidden = index === null;
-  for (const plot of plots) plot.drawMarkers();
-  if (index === null) return;
-  const at = (name, decimals) => samples[name][index].toFixed(decimals);
-  const carriage = (name) =>
-    Number.isNaN(samples[name][index])
-      ? `${name}  out of reach`
-      : `${name}  ${at(name, 2)} mm · headroom ${at(`headroom_${name}`, 2)} · ${at(`speed_${name}`, 0)} mm/s`;
-  tip.replaceChildren(
-    element("b", place(samples.line[index], samples.layer[index], samples.time_s[index])),
-    element("code", lineText(samples.line[index]) ?? ""),
-    element("span", `X ${at("x", 2)}  Y ${at("y", 2)}  Z ${at("z", 2)}`),
-    ...TOWERS.map((name) => element("span", carriage(name), name)),
-  );
+  state.hovered = spot;
+  redraw();
+  const rows = spot && (await describe(spot));
+  if (state.hovered !== spot) return;
+  tip.hidden = !spot;
+  if (!spot) return;
+  tip.replaceChildren(...rows);
   tip.style.left = `${clamp(event.clientX + 16, 4, innerWidth - tip.offsetWidth - 8)}px`;
   const below = event.clientY + 16;
   tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : below - tip.offsetHeight - 32}px`;
 }
 
-function jumpTo(index) {
-  if (!job.count) return;
-  state.pinned = index;
+// On a phone the details open below the plot that was tapped, where they cover nothing.
+async function pin(spot, plot = null) {
+  const panel = byId("pin");
+  stopPlaying();
+  state.pinned = spot;
+  document.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  if (spot) moveCursor(spot);
+  else redraw();
+  const rows = spot && (await describe(spot));
+  if (state.pinned !== spot) return;
+  panel.hidden = !spot;
+  if (!spot) return;
+  byId("pin-details").replaceChildren(...rows);
+  if (!plot) return;
+  const home = narrow.matches ? plot.element.parentElement : document.querySelector("aside");
+  home.append(panel);
+  if (narrow.matches) home.scrollIntoView({ block: "nearest" });
+}
+
+function jumpTo(spot, item) {
   for (const map of maps) map.view = null;
-  showLayer(samples.layer[index]);
-  const time = samples.time_s[index];
-  showTimes(time - 5, time + 5);
+  showLayer(layerOf(spot));
+  showTimes(spot.time - 5, spot.time + 5);
+  pin(spot, machine);
+  item.setAttribute("aria-current", "true");
+  machine.lookAt(spot);
 }
 
-function listItem(tone, index, parts) {
-  const button = element("button", "", tone);
-  button.append(...parts);
-  button.onclick = () => {
-    document.querySelector("[aria-current]")?.removeAttribute("aria-current");
-    button.setAttribute("aria-current", "true");
-    jumpTo(index);
-  };
-  const item = element("li", "");
-  item.append(button);
-  return item;
+// To the end of the line before or after the pinned one.
+function stepMove(direction) {
+  const line = lineOf(state.pinned);
+  const next = direction > 0 ? samples.line[firstAtLeast(samples.line, line + 1)] : samples.line[firstAtLeast(samples.line, line) - 1];
+  if (next !== undefined) pin(spotOn(firstAtLeast(samples.line, next + 1) - 1));
 }
 
-function fillLists() {
-  byId("name").textContent = job.name;
-  byId("machine").textContent = `on ${job.machine}`;
-  Object.assign(byId("verdict"), { textContent: job.verdict, className: job.ok ? "good" : "fault" });
-  for (const [label, value] of job.summary) {
-    byId("summary").appendChild(element("div", "")).append(element("dt", label), element("dd", value));
-  }
-  for (const { severity, kind, sample, where, text, message, fix } of job.findings) {
-    const parts = [element("b", kind), element("span", where, "where"), element("code", text), element("span", message)];
-    parts.push(element("span", fix && `Fix: ${fix}`, "fix"));
-    byId("findings").append(listItem(severity, sample, parts.filter((part) => part.textContent)));
-  }
-  for (const { tower, sample, text } of job.peaks) byId("peaks").append(listItem(tower, sample, [element("span", text)]));
-  byId("opener").hidden = !job.lacks_texts;
-  byId("thinned").textContent = job.thinned;
+function stopPlaying() {
+  cancelAnimationFrame(playing);
+  playing = null;
+  byId("play").textContent = "Play";
 }
 
-function listenToPointer(plot) {
-  let drag = null;
-  const target = plot.element;
-  const point = (event) => {
-    const box = target.getBoundingClientRect();
-    return [event.clientX - box.left, event.clientY - box.top];
+function play() {
+  pin(null);
+  let time = state.cursor.index >= lastPrinted(0) ? 0 : state.cursor.time;
+  let lastMs = null;
+  const advance = (nowMs) => {
+    time += ((nowMs - (lastMs ?? nowMs)) / 1000) * byId("pace").value;
+    lastMs = nowMs;
+    moveCursor(spotAtTime(time));
+    playing = requestAnimationFrame(advance);
+    if (time >= totalS) stopPlaying();
   };
-  target.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    plot.zoom(...point(event), Math.exp(clamp(event.deltaY * (event.deltaMode ? 30 : 1), -300, 300) / 400));
-  }, { passive: false });
-  target.onpointerdown = (event) => {
-    drag = { x: event.clientX, y: event.clientY, pixels: 0 };
-    target.setPointerCapture(event.pointerId);
-  };
-  target.onpointermove = (event) => {
-    if (!drag) return showTip(plot.nearest(...point(event)), event);
-    const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
-    drag = { x: event.clientX, y: event.clientY, pixels: drag.pixels + Math.abs(dx) + Math.abs(dy) };
-    plot.pan(dx, dy);
-  };
-  target.onpointerup = (event) => {
-    if (drag?.pixels < 4) {
-      state.pinned = plot.nearest(...point(event));
-      showTip(state.pinned, event);
-      redraw([maps[0]]);
-    }
-    drag = null;
-  };
-  target.onpointercancel = () => (drag = null);
-  target.onpointerleave = (event) => event.pointerType === "touch" || showTip(null);
-  target.ondblclick = () => plot.zoomOut();
+  playing = requestAnimationFrame(advance);
+  byId("play").textContent = "Stop";
+}
+
+function colourBy(name) {
+  state.colouring = COLOURINGS[name]();
+  const refused = samples.refused.includes(1) ? [element("span", [swatch("var(--fault)"), "refused"])] : [];
+  byId("legend").replaceChildren(...state.colouring.legend, ...refused);
+  redraw(views);
+}
+
+function chartQuantity(name) {
+  state.quantity = QUANTITIES[name]();
+  byId("chart-meaning").textContent = state.quantity.meaning;
+  redraw(charts);
+}
+
+function chooseLayer(layer) {
+  pin(null);
+  showLayer(layer);
+  moveCursor(spotOn(lastPrinted(state.layer)));
 }
 
 function listenToControls() {
   for (const id of ["layer", "layer-number"]) {
     byId(id).max = job.layers;
-    byId(id).oninput = (event) => {
-      state.pinned = null;
-      showLayer(Number(event.target.value));
-    };
+    byId(id).oninput = (event) => chooseLayer(Number(event.target.value));
+  }
+  byId("time").max = totalS;
+  byId("time").oninput = (event) => {
+    pin(null);
+    moveCursor(spotAtTime(Number(event.target.value)));
+  };
+  byId("play").onclick = () => (playing ? stopPlaying() : play());
+  byId("pace").append(...PACES.map((pace) => new Option(`${pace}×`, pace)));
+  byId("pace").value = PACES.find((pace) => totalS / pace < 150) ?? PACES.at(-1);
+  byId("colouring").append(...Object.keys(COLOURINGS).map((name) => new Option(name)));
+  byId("colouring").onchange = (event) => colourBy(event.target.value);
+  for (const name of Object.keys(QUANTITIES)) {
+    const input = Object.assign(element("input"), { type: "radio", name: "quantity", checked: name === "Height" });
+    input.onchange = () => chartQuantity(name);
+    byId("quantities").append(element("label", [input, name]));
   }
   byId("travel").onchange = (event) => {
     state.travel = event.target.checked;
@@ -160,24 +174,26 @@ function listenToControls() {
     state.sideAxis = event.target.value;
     maps[1].zoomOut();
   };
-  byId("fit").onclick = () => maps.forEach((map) => map.setView(map.fit(job.part_mm, 1.15)));
+  byId("fit").onclick = () => views.forEach((view) => view.setView(view.framing(partCorners, 1.15)));
   byId("reset").onclick = () => {
-    state.pinned = null;
-    for (const map of maps) map.view = null;
-    showLayer(0);
+    for (const view of views) view.zoomOut();
+    chooseLayer(0);
   };
-  byId("open").onchange = async (event) => {
-    const lines = ((await event.target.files[0]?.text()) ?? "").split(/\r\n|\r|\n/);
-    const same = Object.entries(texts).every(([line, text]) => lines[line - 1]?.trim().startsWith(text));
-    openedLines = same ? lines : null;
-    event.target.setCustomValidity(same ? "" : "This is not the plain text of this job.");
-    event.target.reportValidity();
-  };
-  addEventListener("resize", () => redraw());
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();
+  byId("previous").onclick = () => stepMove(-1);
+  byId("next").onclick = () => stepMove(1);
+  byId("unpin").onclick = () => pin(null);
+  addEventListener("keydown", (event) => {
+    const id = { ArrowLeft: "previous", ArrowRight: "next", Escape: "unpin" }[event.key];
+    if (id && state.pinned && !event.target.matches("input, select")) byId(id).click();
+  });
+  const resizing = new ResizeObserver((entries) => redraw(plots.filter((plot) => entries.some((entry) => entry.target === plot.element))));
+  for (const plot of plots) resizing.observe(plot.element);
+  matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw(plots);
 }
 
 fillLists();
 plots.forEach(listenToPointer);
 listenToControls();
-showLayer(0);
+colourBy("height");
+chartQuantity("Height");
+chooseLayer(0);
