@@ -47,7 +47,8 @@ def write_picture(scene: Scene, samples: Samples, marks: Marks, file: IO[bytes],
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(14, 8.5), dpi=120, layout="constrained")
         figure.suptitle(_title(scene), x=0.01, horizontalalignment="left", fontsize=10)
-        maps, charts = figure.subfigures(1, 2, width_ratios=(1, 2.2)).flat
+        grid = figure.add_gridspec(1, 2, width_ratios=(1, 2.2))
+        maps, charts = (figure.add_subfigure(grid[column]) for column in range(2))
         above, side = maps.subplots(2)
         _draw_bed(above, scene)
         _draw_path(above, scene, samples, "y")
