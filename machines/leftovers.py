@@ -11,9 +11,13 @@ LED_SECTIONS = ("neopixel", "dotstar", "led", "pca9533", "pca9632")
 
 # Sections that only switch on what is always on here.
 ALWAYS_ON_SECTIONS = (
-    "display_status", "endstop_phase", "exclude_object", "gcode_macro", "gcode_move", "heaters", "homing",
-    "manual_probe", "motion_report", "pid_calibrate", "print_stats", "query_endstops", "statistics",
-    "stepper_enable", "tuning_tower",
+    "display_status", "endstop_phase", "exclude_object", "gcode_macro", "manual_probe", "print_stats",
+    "query_endstops", "tuning_tower",
+)  # fmt: skip
+
+# Modules that Klipper loads by itself. It accepts an empty section for each, which changes nothing.
+_KLIPPER_INTERNALS = (
+    "gcode_move", "heaters", "homing", "motion_report", "pid_calibrate", "statistics", "stepper_enable",
 )  # fmt: skip
 
 SUPPORTED_SECTIONS = (
@@ -35,7 +39,7 @@ _EDDY_PROBES = ("probe_eddy_current", "beacon", "cartographer", "scanner", "prob
 def review_leftovers(config: Config) -> None:
     """Account for every section and option that no parser has."""
     for section in config.sections:
-        if section in config.used or section.name in ALWAYS_ON_SECTIONS:
+        if section in config.used or section.name in (*ALWAYS_ON_SECTIONS, *_KLIPPER_INTERNALS):
             for option in section.unread():
                 _review_option(config, section, option)
         elif section.kind in IGNORED_SECTIONS:
