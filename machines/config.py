@@ -1,7 +1,8 @@
 """A configuration while it is being turned into a machine."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from machines.errors import ConfigError, closest, did_you_mean
@@ -90,6 +91,22 @@ class Config:
         self.ignored_commands.update(kind.commands)
         if kind.status is not None:
             self.stand_ins[section.name] = kind.status
+
+    @contextmanager
+    def optional(self, section: Section) -> Iterator[None]:
+        """Read a section that no print needs. A mistake in it is remarked on, and stops nothing."""
+        self.used.add(section)
+        refusals = len(self.unsupported)
+        try:
+            yield
+        except ConfigError as error:
+            self.ignore(section, None, f"it cannot be used: {str(error).split(': ', 1)[-1]}")
+        else:
+            for option in section.unread():
+                self.ignore(section, option, f"not a supported option.{did_you_mean(option, section.known)}")
+        section.known.update(section.raw.options)
+        self.ignored += self.unsupported[refusals:]
+        del self.unsupported[refusals:]
 
     def wired(self, stand_in: T) -> T | Required:
         """The default of an option that only printing needs, which a file with no [mcu] may leave out."""

@@ -28,7 +28,7 @@ SUPPORTED_SECTIONS = (
     "idle_timeout", "include", "input_shaper", "mcu", "output_pin", "pause_resume", "printer", "probe",
     "respond", "save_variables", "skew_correction", "static_digital_output", "stepper_a", "stepper_b",
     "stepper_c", "temperature_fan", "temperature_sensor", "thermistor", "tmc2208", "tmc2209", "tmc5160",
-    "verify_heater", "virtual_sdcard", "pwm_cycle_time",
+    "verify_heater", "virtual_sdcard", "pwm_cycle_time", "adxl345", "lis2dw", "mpu9250", "resonance_tester",
 )  # fmt: skip
 
 # Real sections of Klipper or its forks whose names are near enough to ours to be taken for slips.

@@ -11,6 +11,7 @@ from machines.errors import ConfigError, did_you_mean
 from machines.leftovers import review_leftovers
 from machines.model import Machine
 from machines.reader import Reader
+from machines.sections.accelerometer import parse_accelerometers
 from machines.sections.ad5206 import parse_digipots
 from machines.sections.bed_mesh import parse_bed_mesh
 from machines.sections.delayed_gcode import parse_delayed_gcodes
@@ -31,6 +32,7 @@ from machines.sections.mcu import parse_boards
 from machines.sections.output_pin import parse_output_pins
 from machines.sections.printer import delta_radius_mm, parse_motion, require_delta
 from machines.sections.probe import parse_probe
+from machines.sections.resonance_tester import parse_resonance_tester
 from machines.sections.respond import parse_respond_prefix
 from machines.sections.save_variables import parse_variables_path
 from machines.sections.sensor_types import SensorTypes
@@ -143,6 +145,8 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
         recover_velocity_mm_s=config.find_or_empty("pause_resume").number("recover_velocity", 50.0, above=0),
         virtual_sdcard=parse_virtual_sdcard(config),
         temperature_sensors=parse_temperature_sensors(config, sensors),
+        accelerometers=(accelerometers := parse_accelerometers(config)),
+        resonance_tester=parse_resonance_tester(config, accelerometers),
         boards=parse_boards(config),
     )
     review_leftovers(config)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from machines.errors import ConfigError
 from machines.pins import Pin
 from machines.section import Remark
+from machines.sections.accelerometer import Accelerometer
 from machines.sections.ad5206 import Digipot
 from machines.sections.bed_mesh import BedMesh, MeshProfile
 from machines.sections.delayed_gcode import DelayedGcode
@@ -32,6 +33,7 @@ from machines.sections.mcu import Board
 from machines.sections.output_pin import OutputPin
 from machines.sections.printer import Motion
 from machines.sections.probe import Probe
+from machines.sections.resonance_tester import ResonanceTester
 from machines.sections.respond import RESPOND_PREFIXES
 from machines.sections.skew_correction import Skew
 from machines.sections.stepper import Stepper
@@ -73,7 +75,7 @@ class Machine(Struct, frozen=True):
     path: str  # the main file, absolute
     towers: tuple[Tower, Tower, Tower]
     motion: Motion
-    boards: tuple[Board, ...]  # "mcu" first; without those that only ignored sections use
+    boards: tuple[Board, ...]  # "mcu" first; only those that a print needs
     extruder: Extruder | None = None
     bundled: bool = False  # a profile, which SAVE_CONFIG must not write to
 
@@ -87,6 +89,8 @@ class Machine(Struct, frozen=True):
     kill_pins: tuple[Pin, ...] = ()  # emergency stops
     filament_sensors: dict[str, FilamentSensor] = {}  # by name
     probe: Probe | None = None
+    accelerometers: dict[str, Accelerometer] = {}  # by section
+    resonance_tester: ResonanceTester | None = None
     homing_heaters: tuple[str, ...] = ()  # off while homing and probing
 
     arc_resolution_mm: float | None = None
@@ -119,6 +123,12 @@ class Machine(Struct, frozen=True):
         """Towers a, b and c, then the extruder if there is one."""
         towers = tuple(tower.stepper for tower in self.towers)
         return (*towers, self.extruder.stepper) if self.extruder else towers
+
+    @property
+    def all_boards(self) -> tuple[Board, ...]:
+        """With those that carry only accelerometers, which may well be unplugged."""
+        own = (each.own_board for each in self.accelerometers.values() if each.own_board)
+        return (*self.boards, *dict.fromkeys(own))
 
     def require_printable(self) -> None:
         """Refuse, by name, whatever affects motion, heat or safety and cannot be honoured."""

@@ -57,6 +57,7 @@ class PinTable:
         self._free_to_share: set[tuple[str, str]] = set()
         self.virtual_chips: set[str] = set()
         self.boards_in_use: set[str] = set()
+        self.measuring_boards: set[str] = set()  # that carry only accelerometers
 
     def board(self, section: Section, option: str, name: str) -> str:
         if name.lower() not in self._boards:

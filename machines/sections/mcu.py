@@ -24,16 +24,16 @@ def parse_boards(config: Config) -> tuple[Board, ...]:
     if config.geometry_only:
         config.refuse(main, None, "missing, so this file describes only the geometry and no board or wiring.")
         return (Board("mcu", None),)
-    boards = [_board(config, main, "mcu")]
+    boards = [parse_board(config, main, "mcu")]
     for section in config.labelled("mcu"):
         if section.label in config.pins.boards_in_use:
-            boards.append(_board(config, section, section.label))
-        else:
+            boards.append(parse_board(config, section, section.label))
+        elif section.label not in config.pins.measuring_boards:
             config.ignore_whole(section, "nothing that is supported uses this board.")
     return tuple(boards)
 
 
-def _board(config: Config, section: Section, name: str) -> Board:
+def parse_board(config: Config, section: Section, name: str) -> Board:
     canbus_uuid = section.text("canbus_uuid", None)
     section.text("canbus_interface", None)
     if canbus_uuid is not None:

@@ -132,13 +132,13 @@ def test_what_is_lacking_loads_but_refuses_to_print(extra, name):
 
 def test_decoration_is_ignored_but_the_kill_pin_is_kept():
     machine = machine_with(
-        "[mcu pi]\nserial: /tmp/x\n[adxl345]\ncs_pin: pi:None\n[neopixel n]\npin: PC1\n"
+        "[mcu pi]\nserial: /tmp/x\n[lis3dh]\ncs_pin: pi:None\n[neopixel n]\npin: PC1\n"
         "[display]\nkill_pin: ^!PG0\n[printer]\nx_size_offset: 0"
     )
     machine.require_printable()
     assert {remark.section for remark in machine.ignored} == {
         "mcu pi",
-        "adxl345",
+        "lis3dh",
         "neopixel n",
         "display",
         "printer",
