@@ -6,13 +6,14 @@ depend on the geometry being fitted, so saved measurements stay valid from one c
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gcode_host.errors import HostError
-from gcode_host.printer.calibration.least_squares import Floats, Group, Mask, solve
+from gcode_host.tuning.least_squares import Floats, Group, Mask, solve
 from kinematics.delta import Delta
 from machines.model import Machine, StablePosition
 
@@ -28,6 +29,10 @@ _ANGLES, _ENDSTOPS, _RODS = slice(1, 4), slice(4, 7), slice(7, 10)
 # Tower c's angle is held: turning the whole machine changes no height and no distance.
 _FROM_HEIGHTS = [0, 1, 2, 4, 5, 6]
 _FROM_DISTANCES = [7, 8, 9]
+# What is fitted when the points cannot tell more: first without the angles, then only the switches.
+_FEWER = ([0, 4, 5, 6], [4, 5, 6])
+_LEAST_SPREAD = 0.2  # of the delta's radius; points closer together cannot even tell the bed's tilt
+_NOTICEABLE_MM = 0.002
 # A value less sure than this (mm or degrees) is better measured with a ruler.
 _LARGEST_SIGMA = np.array([2.0, *[1.5] * 3, *[2.0] * 3, *[4.0] * 3])
 _LARGEST_SCATTER_MM = 0.5
@@ -68,7 +73,7 @@ class Estimate(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.option if self.section == "printer" else f"{self.section}.{self.option}"
+        return _name(self.section, self.option)
 
 
 class GeometryFit(NamedTuple):
@@ -80,24 +85,60 @@ class GeometryFit(NamedTuple):
     before_mm: Floats
     after_mm: Floats
     used: Mask  # False for an outlier
+    kept: tuple[str, ...] = ()  # values that the points cannot tell
 
     def rms_mm(self) -> tuple[float, float]:
         """The height error before and after, without outliers."""
         rows = np.flatnonzero(self.used[: len(self.points_mm)])
-        before, after = (math.sqrt(np.mean(errors[rows] ** 2)) for errors in (self.before_mm, self.after_mm))
-        return before, after
+        return _rms(self.before_mm[rows]), _rms(self.after_mm[rows])
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether the old values give a flatter bed, with no gain in the measured sizes to make up for it."""
+        before_mm, after_mm = self.rms_mm()
+        sizes = self.used & (np.arange(len(self.used)) >= len(self.points_mm))
+        size_gain_mm = _rms(self.before_mm[sizes]) - _rms(self.after_mm[sizes])
+        return after_mm > before_mm + _NOTICEABLE_MM and size_gain_mm < _CALIPER_MM
+
+
+class _Unsure(HostError):
+    """Fewer values might be determined."""
 
 
 def fit_geometry(
     start: Geometry, heights: Sequence[Height], distances: Sequence[Distance] = ()
 ) -> GeometryFit:
-    """Radius, two angles and three switches; with distances, the rods too. Refuses what is not determined.
+    """Radius, two angles and three switches; with distances, the rods too.
 
-    Heights alone can be made flat with almost any rod length, at the cost of wrong part sizes.
+    Heights alone can be made flat with almost any rod length, at the cost of wrong part sizes. Values that
+    the points cannot tell keep their old values, and the fit is refused if that is all of them.
     """
     if not heights:
         raise HostError("there are no measured heights to fit; run DELTA_CALIBRATE first")
-    free = _FROM_HEIGHTS + (_FROM_DISTANCES if distances else [])
+    wanted = _FROM_HEIGHTS + (_FROM_DISTANCES if distances else [])
+    try:
+        return _fit(start, heights, distances, wanted)
+    except _Unsure:
+        points_mm = start.positions_mm([stable for _, stable in heights])[:, :2]
+        narrowest_mm = np.linalg.svd(points_mm - points_mm.mean(axis=0))[1][-1] / math.sqrt(len(heights))
+        for free in _FEWER if narrowest_mm > _LEAST_SPREAD * start.values[0] else ():
+            with suppress(_Unsure):
+                kept = tuple(_name(*OPTIONS[index]) for index in wanted if index not in free)
+                return _fit(start, heights, (), free)._replace(kept=kept)
+        raise
+
+
+def _rms(errors_mm: Floats) -> float:
+    return math.sqrt(np.mean(errors_mm**2)) if len(errors_mm) else 0.0
+
+
+def _name(section: str, option: str) -> str:
+    return option if section == "printer" else f"{section}.{option}"
+
+
+def _fit(
+    start: Geometry, heights: Sequence[Height], distances: Sequence[Distance], free: list[int]
+) -> GeometryFit:
     measured_mm = np.array([row[0] for row in (*heights, *distances)])
     stable = np.array([position for row in (*heights, *distances) for position in row[1:]])
     count = len(heights)
@@ -155,6 +196,6 @@ def _require_determined(fit: GeometryFit, largest_sigmas: Floats) -> None:
         if not estimate.sigma <= largest
     ]
     if unsure:
-        raise HostError(
+        raise _Unsure(
             f"the measurements cannot determine {', '.join(unsure)}. Use more points, nearer the edge"
         )

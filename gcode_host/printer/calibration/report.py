@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from gcode_host.printer.calibration.geometry import Distance, GeometryFit, Height
+from gcode_host.tuning.results import GeometryResult, Residual, Value
 from machines.model import StablePosition
+
+_UNEVEN_MM = 0.04
 
 
 def outliers(fit: GeometryFit) -> list[dict[str, float]]:
@@ -23,22 +26,41 @@ def outliers(fit: GeometryFit) -> list[dict[str, float]]:
     return found
 
 
-def as_text(fit: GeometryFit) -> str:
-    lines = [f"{e.name:<27}{e.value:9.3f} ± {e.sigma:.3f}  (was {e.previous:.3f})" for e in fit.estimates]
-    before_mm, after_mm = fit.rms_mm()
-    lines.append(
-        f"RMS error at {len(fit.points_mm)} points: {before_mm:.3f} mm before, {after_mm:.3f} mm after."
+def as_result(fit: GeometryFit) -> GeometryResult:
+    rows = zip(
+        *(each.tolist() for each in (fit.points_mm, fit.before_mm, fit.after_mm, fit.used)), strict=False
     )
+    return GeometryResult(
+        title="Geometry",
+        values=[Value(each.name, each.value, each.sigma, each.previous) for each in fit.estimates],
+        advice=_advice(fit),
+        residuals=[Residual(x_mm, y_mm, *rest) for (x_mm, y_mm), *rest in rows],
+    )
+
+
+def as_text(fit: GeometryFit) -> str:
+    return str(as_result(fit))
+
+
+def _advice(fit: GeometryFit) -> list[str]:
+    before_mm, after_mm = fit.rms_mm()
+    lines = [f"RMS error at {len(fit.points_mm)} points: {before_mm:.3f} mm before, {after_mm:.3f} mm after."]
     for outlier in outliers(fit):
         place = "the point at X{x:.1f} Y{y:.1f}" if "x" in outlier else "distance{distance}"
         lines.append(
             f"Left out {place.format(**outlier)}: it is {outlier['error_mm']:+.3f} mm from the rest."
         )
+    if fit.kept:
+        lines.append(f"These points cannot tell {', '.join(fit.kept)}, so those are kept. Probe more points.")
+    if fit.is_worse:
+        lines.append("The old values are better than these: keep them.")
+    elif after_mm > _UNEVEN_MM:
+        lines.append("The bed is uneven or the effector tilts: measure the probe's tilt, and use a mesh.")
     if len(fit.used) == len(fit.points_mm):
         lines.append(
             "Rod lengths are kept: heights cannot determine them. DELTA_ANALYZE fits them to a print."
         )
-    return "\n".join(lines)
+    return lines
 
 
 def as_json(fit: GeometryFit) -> dict[str, Any]:
@@ -54,12 +76,15 @@ def as_json(fit: GeometryFit) -> dict[str, Any]:
             {"x": x, "y": y, "before_mm": before, "after_mm": after} for (x, y), before, after in rows
         ],
         "outliers": outliers(fit),
+        "kept": fit.kept,
+        "old_values_are_better": fit.is_worse,
     }
 
 
 def saved_values(fit: GeometryFit) -> dict[str, dict[str, str | None]]:
+    """Nothing, if the old values are better."""
     sections: dict[str, dict[str, str | None]] = {}
-    for estimate in fit.estimates:
+    for estimate in () if fit.is_worse else fit.estimates:
         sections.setdefault(estimate.section, {})[estimate.option] = f"{estimate.value:.6f}"
     return sections
 
@@ -84,28 +109,6 @@ def _steps(stable: StablePosition) -> str:
 
 def plot_residuals(fit: GeometryFit, path: Path) -> None:
     """Draw the bed from above, before and after, each point coloured by its height error."""
-    from matplotlib.figure import Figure
+    from gcode_host.tuning.figures import figure_of
 
-    figure = Figure(figsize=(11, 5), layout="constrained")
-    x_mm, y_mm = fit.points_mm.T
-    used = fit.used[: len(x_mm)]
-    panels = zip(
-        figure.subplots(1, 2), ("Before", "After"), (fit.before_mm, fit.after_mm), fit.rms_mm(), strict=True
-    )
-    for axes, title, all_errors_mm, rms_mm in panels:
-        errors_mm = all_errors_mm[: len(x_mm)]
-        limit_mm = max(np.abs(errors_mm[used]).max(), 0.02)
-        dots = axes.scatter(
-            x_mm, y_mm, 220, errors_mm, cmap="RdBu_r", vmin=-limit_mm, vmax=limit_mm, edgecolors="grey"
-        )
-        if not used.all():
-            axes.scatter(x_mm[~used], y_mm[~used], 300, "black", marker="x", label="left out")
-            axes.legend(loc="upper right", markerscale=0.4)
-        for x, y, error_mm in zip(x_mm, y_mm, errors_mm, strict=True):
-            axes.annotate(
-                f"{error_mm:+.3f}", (x, y), (0, 10), textcoords="offset points", ha="center", size=8
-            )
-        axes.set(title=f"{title}: {rms_mm:.3f} mm RMS", xlabel="X (mm)", ylabel="Y (mm)", aspect="equal")
-        axes.margins(0.12)
-        figure.colorbar(dots, label="bed height as the printer sees it (mm)", shrink=0.8)
-    figure.savefig(path)
+    figure_of(as_result(fit)).savefig(path)

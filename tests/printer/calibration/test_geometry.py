@@ -5,7 +5,7 @@ from gcode_host.errors import HostError
 from gcode_host.gcode.probing.patterns import geometry_points
 from gcode_host.printer.calibration import report, size_object
 from gcode_host.printer.calibration.geometry import OPTIONS, Geometry, fit_geometry
-from gcode_host.printer.calibration.least_squares import student_limit
+from gcode_host.tuning.least_squares import student_limit
 
 STEP_MM = 0.0125
 NOMINAL = Geometry(np.array([134.4, 210, 330, 90, *[295.6] * 3, *[269.0] * 3]), np.full(3, STEP_MM))
@@ -114,6 +114,29 @@ def test_outliers_are_named_and_left_out(bad, tmp_path):
 def test_what_the_data_cannot_determine_is_refused(points, noise_mm, reason):
     with pytest.raises(HostError, match=reason):
         fit_geometry(NOMINAL, probe(NOMINAL.values, points, noise_mm, np.random.default_rng(3)))
+
+
+def test_seven_scattered_points_fit_what_they_can_tell():
+    truth = NOMINAL.values + np.array([0.8, 0, 0, 0, 0.5, -0.2, 0.1, 0, 0, 0])
+    points = geometry_points(115, by_hand=True)
+    heights = probe(truth, [points[0], *points[4:]], 0, np.random.default_rng(6))
+    heights = [(0.06 * (-1) ** index * (index > 0), stable) for index, (_, stable) in enumerate(heights)]
+    fit = fit_geometry(NOMINAL, heights)
+    assert fit.kept == ("stepper_a.angle", "stepper_b.angle") and not fit.is_worse
+    assert max(misses_in_sigmas(fit, truth)) < 2
+    assert "cannot tell stepper_a.angle" in report.as_text(fit)
+
+
+def test_a_fit_that_only_makes_the_bed_less_flat_saves_nothing():
+    fit = fit_geometry(NOMINAL, probe(NOMINAL.values, PROBED, 0.01, np.random.default_rng(7)))
+    assert report.saved_values(fit)
+    with_sizes = fit._replace(
+        before_mm=np.r_[fit.after_mm, 0.036],
+        after_mm=np.r_[2 * fit.after_mm, 0.031],
+        used=np.r_[fit.used, True],
+    )
+    assert not report.saved_values(with_sizes) and "old values are better" in report.as_text(with_sizes)
+    assert not with_sizes._replace(before_mm=np.r_[fit.after_mm, 0.3]).is_worse
 
 
 def test_measured_distances_give_the_rod_lengths():

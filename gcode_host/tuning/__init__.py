@@ -1,0 +1,1 @@
+"""Tuning's analysis and its report. Nothing here touches a printer."""
