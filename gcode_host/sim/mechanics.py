@@ -7,7 +7,18 @@ import numpy as np
 
 from gcode_host.sim.conditions import Conditions, Triple
 from gcode_host.sim.pins import Pin
-from gcode_host.sim.records import CHIP, EXTRUDER, FINE, MOTOR, RUN, RUN_CAPACITY, STAGE
+from gcode_host.sim.records import (
+    CHIP,
+    EXTRUDER,
+    FINE,
+    MARK,
+    MOTOR,
+    RUN,
+    RUN_CAPACITY,
+    STAGE,
+    TRAIL_CAPACITY,
+    Records,
+)
 from gcode_host.sim.runs import advance, time_to_travel_s
 from gcode_host.sim.timers import Timeline
 from machines import Machine
@@ -131,6 +142,7 @@ class Mechanics:
         self._stages["lowest_z_mm"] = math.inf
         bed_cells = 2 * math.ceil(min(machine.motion.delta_radius_mm, 2000.0))
         self._part = np.full((bed_cells, bed_cells), -np.inf, np.float32)
+        self._trail = np.zeros(TRAIL_CAPACITY, MARK)
         self.motors = [Motor(self, row) for row in range(motor_count)]
         self.on_fault: list[Callable[[int], None]] = []  # by chip
         # Told when a switch may change sooner than it seemed; the argument says if new steps are why.
@@ -143,7 +155,9 @@ class Mechanics:
             return
         self._settled_s = now_s
         while True:
-            fault, chip = advance(self._stages, self.chips, self.motor_states, self.runs, self._part, now_s)
+            fault, chip = advance(
+                self._stages, self.chips, self.motor_states, self.runs, self._part, self._trail, now_s
+            )
             if fault == FINE:
                 return
             self.on_fault[chip](fault)
@@ -182,6 +196,16 @@ class Mechanics:
     @property
     def nozzle_mm(self) -> Triple:
         return self.read("x_mm"), self.read("y_mm"), self.read("z_mm")
+
+    @property
+    def trail(self) -> Records:
+        """A `records.MARK` for each movement of the filament so far."""
+        marks = round(self.read("marks"))
+        if marks > TRAIL_CAPACITY:
+            raise OverflowError(
+                f"The filament has moved {marks:,} times. The trail holds {TRAIL_CAPACITY:,}."
+            )
+        return self._trail[:marks].copy()
 
     def _build_towers(self, machine: Machine, conditions: Conditions) -> None:
         radius_mm = machine.motion.delta_radius_mm

@@ -34,10 +34,14 @@ MOTOR = _record(
 )
 
 STAGE = _record(
-    "has_sunk_onto_part has_slipped",  # slipped: a carriage is free, or was just now
+    "has_sunk_onto_part has_slipped marks",  # slipped: a carriage is free, or was just now
     "now_s x_mm y_mm z_mm lowest_z_mm deepest_in_part_mm deepest_at_s slipped_depth_mm "
-    "most_filament_steps bead_x_mm bead_y_mm bead_z_mm",
+    "most_filament_steps bead_x_mm bead_y_mm bead_z_mm marked_filament_steps",
 )
+
+# Where the nozzle was each time that the filament was seen to have moved.
+MARK = _record("", "at_s x_mm y_mm z_mm filament_mm")
+TRAIL_CAPACITY = 1 << 16  # over four minutes of extrusion
 
 # What a kernel has to say.
 FINE, COMMAND, TIMER_TOO_CLOSE, QUEUE_OVERFLOW, BAD_COUNT, STEPPER_ACTIVE = range(6)

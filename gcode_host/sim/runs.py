@@ -14,7 +14,7 @@ from gcode_host.sim.records import (
     Record,
     Records,
 )
-from gcode_host.sim.stage import PartHeights, is_sinking, locate_nozzle, sink, watch_nozzle
+from gcode_host.sim.stage import PartHeights, is_sinking, locate_nozzle, mark_trail, sink, watch_nozzle
 from kinematics.jit import inlined, kernel
 
 _SLICE_S = 0.004  # how often the nozzle and the chip's load are looked at
@@ -162,7 +162,13 @@ def _play_slice(
 
 @kernel
 def advance(
-    stages: Records, chips: Records, motors: Records, runs: Records, part: PartHeights, until_s: float
+    stages: Records,
+    chips: Records,
+    motors: Records,
+    runs: Records,
+    part: PartHeights,
+    trail: Records,
+    until_s: float,
 ) -> tuple[int, int]:
     """Take every step due by `until_s`. Stops early with a chip's fault and that chip's index."""
     stage = stages[0]
@@ -176,6 +182,7 @@ def advance(
                 sink(stage, motors[row], part, span_s)
         locate_nozzle(stage, motors)
         watch_nozzle(stage, motors, part)
+        mark_trail(stage, motors[EXTRUDER], trail)
         if fault != FINE or end_s >= until_s:
             return fault, chip
 

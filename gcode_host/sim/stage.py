@@ -78,6 +78,20 @@ def watch_nozzle(stage: Record, motors: Records, part: PartHeights) -> None:
 
 
 @inlined
+def mark_trail(stage: Record, extruder: Record, trail: Records) -> None:
+    """Marks that do not fit are still counted."""
+    if extruder.travel_steps == stage.marked_filament_steps:
+        return
+    stage.marked_filament_steps = extruder.travel_steps
+    if stage.marks < len(trail):
+        mark = trail[stage.marks]
+        mark.at_s = stage.now_s
+        mark.x_mm, mark.y_mm, mark.z_mm = stage.x_mm, stage.y_mm, stage.z_mm
+        mark.filament_mm = extruder.travel_steps * extruder.mm_per_step
+    stage.marks += 1
+
+
+@inlined
 def is_sinking(motor: Record) -> bool:
     return motor.sink_left_mm > 0 and not motor.is_enabled
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gcode_host.protocol.port import Connector, Port
 from gcode_host.sim.conditions import Conditions, Triple
 from gcode_host.sim.line import LinePort
-from gcode_host.sim.records import EXTRUDER
+from gcode_host.sim.records import EXTRUDER, Records
 from gcode_host.sim.timers import Action, Timer
 from gcode_host.sim.wiring import Wiring
 from machines import Machine
@@ -79,6 +79,11 @@ class World(Wiring):
     @property
     def filament_mm(self) -> float:
         return self.mechanics.motors[EXTRUDER].read_mm("travel_steps")
+
+    @property
+    def trail(self) -> Records:
+        """When and where the filament has moved. `beads.compare` judges one trail by another."""
+        return self.mechanics.trail
 
     @property
     def position_steps(self) -> list[int]:
