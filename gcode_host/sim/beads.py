@@ -113,8 +113,8 @@ class _Match:
         is_low_enough = raised_mm < most_mm[self._nearest] + _HEIGHT_MM
         self._is_placed = self._is_near & is_high_enough & is_low_enough
         self._least_flow, self._most_flow = self._bounds([_flows(wanted, tuning) for tuning in tunings])
-        found_at = self._nearest[self._is_placed]
-        self._found_mm = np.bincount(found_at, laid.filament_mm[self._is_placed], len(wanted.at_s))
+        self._found_mm = np.zeros(len(wanted.at_s))
+        np.add.at(self._found_mm, self._nearest[self._is_placed], laid.filament_mm[self._is_placed])
         self._piece_rows = _piece_rows(wanted)
 
     def strays(self, tolerance_mm: float) -> Iterator[Flaw]:
