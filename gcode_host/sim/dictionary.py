@@ -102,6 +102,46 @@ _ADC_REPORT = {
     "0.11": "analog_in_state oid=%c next_clock=%u value=%hu",
 }
 
+# Only a board with an accelerometer has these.
+_OLD_STATUS = "oid=%c clock=%u query_ticks=%u next_sequence=%hu buffered=%c fifo=%u limit_count=%hu"
+_ACCELEROMETER_COMMANDS = (
+    "config_spi_without_cs oid=%c",
+    "config_adxl345 oid=%c spi_oid=%c",
+    "query_adxl345_status oid=%c",
+    "config_mpu9250 oid=%c i2c_oid=%c",
+    "query_mpu9250_status oid=%c",
+)
+_VERSION_ACCELEROMETER_COMMANDS = {
+    "current": (
+        "config_i2c oid=%c",
+        "i2c_set_bus oid=%c i2c_bus=%u rate=%u address=%u",
+        "i2c_set_sw_bus oid=%c scl_pin=%u sda_pin=%u pulse_ticks=%u address=%u",
+        "i2c_transfer oid=%c write=%*s read_len=%u",
+        "config_lis2dw oid=%c bus_oid=%c bus_oid_type=%c lis_chip_type=%c",
+        "query_lis2dw_status oid=%c",
+        *(f"query_{chip} oid=%c rest_ticks=%u" for chip in ("adxl345", "lis2dw", "mpu9250")),
+    ),
+    "0.11": (
+        "config_i2c oid=%c i2c_bus=%u rate=%u address=%u",
+        "i2c_write oid=%c data=%*s",
+        "i2c_read oid=%c reg=%*s read_len=%u",
+        *(f"query_{chip} oid=%c clock=%u rest_ticks=%u" for chip in ("adxl345", "mpu9250")),
+    ),
+}
+_ACCELEROMETER_RESPONSES = {
+    "current": (
+        "i2c_response oid=%c i2c_bus_status=%c response=%*s",
+        "sensor_bulk_data oid=%c sequence=%hu data=%*s",
+        "sensor_bulk_status oid=%c clock=%u query_ticks=%u next_sequence=%hu buffered=%u"
+        " possible_overflows=%hu",
+    ),
+    "0.11": (
+        "i2c_read_response oid=%c response=%*s",
+        *(f"{chip}_data oid=%c sequence=%hu data=%*s" for chip in ("adxl345", "mpu9250")),
+        *(f"{chip}_status {_OLD_STATUS}" for chip in ("adxl345", "mpu9250")),
+    ),
+}
+
 SHUTDOWN_REASONS = (
     "Command request",
     "Timer too close",
@@ -135,6 +175,7 @@ SHUTDOWN_REASONS = (
     "Invalid spi config",
     "tmcuart data too large",
     "Watchdog timer!",
+    "I2C START NACK",
 )
 
 
@@ -159,14 +200,14 @@ def simulated_dictionary(machine: Machine, board: str = "mcu", firmware: Firmwar
 
 def build_for(machine: Machine, name: str, firmware: Firmware, chip_name: str | None = None) -> Build:
     """Firmware for the chip that the board's port and pin names suggest, with just the pins it names."""
-    board = next(board for board in machine.boards if board.name == name)
+    board = next(board for board in machine.all_boards if board.name == name)
     devices = list(_devices(machine))
     pins = sorted({pin.name for pin in devices if isinstance(pin, Pin) and pin.board == name})
     buses = sorted({bus for device in devices if isinstance(bus := getattr(device, "bus", None), str)})
     has_thermometer = any(not isinstance(one, Pin) and getattr(one, "board", "") == name for one in devices)
     chip = CHIPS[chip_name or _likely_chip(board, pins, has_thermometer)]
     late_id = 128 if firmware == "current" else 64
-    return Build(
+    build = Build(
         version=f"simulated-{firmware}",
         commands={
             **_numbered((*_COMMANDS, *_VERSION_COMMANDS[firmware]), 1),
@@ -185,6 +226,21 @@ def build_for(machine: Machine, name: str, firmware: Firmware, chip_name: str | 
             "static_string_id": _numbered(SHUTDOWN_REASONS, 2),
         },
     )
+    if any(each.board_name == name for each in machine.accelerometers.values()):
+        _add_accelerometers(build, firmware)
+    return build
+
+
+def _add_accelerometers(build: Build, firmware: Firmware) -> None:
+    commands = (*_ACCELEROMETER_COMMANDS, *_VERSION_ACCELEROMETER_COMMANDS[firmware])
+    build.commands |= _numbered(commands, max(build.responses.values()) + 1)
+    build.responses |= _numbered(_ACCELEROMETER_RESPONSES[firmware], max(build.commands.values()) + 1)
+    build.enumerations |= {
+        "i2c_bus": build.enumerations["spi_bus"],
+        "i2c_bus_status": {"SUCCESS": 0, "START_NACK": 3},
+        "bus_oid_type": {"spi": 0, "i2c": 1},
+        "lis_chip_type": {"LIS2DW": 0},
+    }
 
 
 def _numbered(names: tuple[str, ...], first: int) -> dict[str, int]:

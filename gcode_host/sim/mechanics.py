@@ -89,6 +89,13 @@ class Motor:
             self.state["height_steps"] = self.driven_steps + cycles * self._cycle_steps
             self._mechanics.note_slip()
 
+    def slip(self, full_steps: float) -> None:
+        """Push the carriage up, or down, without its driver knowing."""
+        self._mechanics.settle()
+        self.state["height_steps"] += full_steps * self._cycle_steps / 4
+        self.state["slipped_steps"] += abs(full_steps) * self._cycle_steps / 4
+        self._mechanics.note_slip()
+
     def halt(self) -> None:
         """Drop the queue, as a trigger or a shutdown does."""
         self._mechanics.settle()
@@ -135,7 +142,7 @@ class Mechanics:
         self._timeline = timeline
         self._settled_s = -math.inf
         motor_count = EXTRUDER + 1 + _SPARE_MOTORS
-        self.chips = np.zeros(len(machine.boards), CHIP)
+        self.chips = np.zeros(len(machine.all_boards), CHIP)
         self.motor_states = np.zeros(motor_count, MOTOR)
         self.runs = np.zeros((motor_count, RUN_CAPACITY), RUN)
         self._stages = np.zeros(1, STAGE)
@@ -219,5 +226,9 @@ class Mechanics:
                 tower.arm_length_mm**2 - radius_mm**2
             )
             state["mm_per_step"] = tower.stepper.step_distance_mm
+            if curve := conditions.torque_curve:
+                state["most_accel_mm_s2"] = curve.accel_mm_s2
+                state["top_mm_s"] = curve.top_mm_s
+                state["cycle_steps"] = 4 * tower.stepper.microsteps
             state["sink_mm_s"] = _SINK_SPEEDS_MM_S[row]
             self.motors[row].hang(conditions.start_below_switch_mm[row], conditions.switch_error_mm[row])

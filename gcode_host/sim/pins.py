@@ -46,6 +46,7 @@ class Pin:
         self.voltage: Callable[[], float] | None = None  # as a share of the ADC's reference
         self.edge_count: Callable[[], float] | None = None  # so far, with the fraction towards the next
         self.spi_device: BusDevice | None = None
+        self.i2c_device: object = None
         self.uart_devices: list[UartDevice] = []
 
     def drive(self, duty: float | None) -> None:

@@ -30,7 +30,8 @@ MOTOR = _record(
     "is_enabled pulses pulses_while_disabled",
     "steps_per_high_pulse steps_per_low_pulse mm_per_step travel_steps "
     "height_steps frame_steps highest_steps stalled_steps sink_mm_s sink_left_mm "
-    "tower_x_mm tower_y_mm arm_mm zero_height_mm",
+    "tower_x_mm tower_y_mm arm_mm zero_height_mm "
+    "most_accel_mm_s2 top_mm_s cycle_steps felt_steps felt_mm_s felt_mm_s2 slipped_at_s slipped_steps",
 )
 
 STAGE = _record(

@@ -19,6 +19,8 @@ from kinematics.jit import inlined, kernel
 
 _SLICE_S = 0.004  # how often the nozzle and the chip's load are looked at
 _LONGEST_BACKLOG_S = 0.001
+_BELT_GIVE_S = 0.01  # a belt spreads a jolt over this time
+_RECATCH_S = 0.02  # before a rotor that has slipped can slip again
 
 
 @inlined
@@ -104,6 +106,37 @@ def _steps_due(run: Record, done: int, now_ticks: int) -> int:
 
 
 @inlined
+def steps_due_by(motors: Records, runs: Records, row: int, ticks: int) -> float:
+    """How far its queue will have taken a motor by then. Nothing changes."""
+    motor = motors[row]
+    steps, done = 0.0, motor.done
+    for index in range(motor.head, motor.tail):
+        run = runs[row, index % RUN_CAPACITY]
+        due = _steps_due(run, done, ticks)
+        steps += (due - done) * (motor.steps_per_high_pulse if run.direction else motor.steps_per_low_pulse)
+        if due < run.count:
+            break
+        done = 0
+    return steps * motor.is_enabled
+
+
+@inlined
+def _slip_if_overloaded(motor: Record, now_s: float, span_s: float) -> None:
+    """Past its torque curve, a rotor falls back by four full steps, to where its coils next hold it."""
+    moved_mm = (motor.travel_steps - motor.felt_steps) * motor.mm_per_step
+    gained_mm_s = (moved_mm - motor.felt_mm_s * span_s) / max(_BELT_GIVE_S, span_s)
+    motor.felt_steps = motor.travel_steps
+    motor.felt_mm_s += gained_mm_s
+    motor.felt_mm_s2 += (gained_mm_s - motor.felt_mm_s2 * span_s) / max(_BELT_GIVE_S, span_s)
+    spare_mm_s2 = motor.most_accel_mm_s2 * (1 - abs(motor.felt_mm_s) / motor.top_mm_s)
+    if abs(motor.felt_mm_s2) > spare_mm_s2 and now_s - motor.slipped_at_s > _RECATCH_S:
+        motor.slipped_at_s = now_s
+        motor.slipped_steps += motor.cycle_steps
+        strain = motor.felt_mm_s2 if spare_mm_s2 > 0 else motor.felt_mm_s
+        motor.height_steps -= math.copysign(motor.cycle_steps, strain)
+
+
+@inlined
 def _turn(motor: Record, pulses: int, direction: int) -> None:
     motor.position += pulses if direction else -pulses
     if not motor.is_enabled:
@@ -180,6 +213,8 @@ def advance(
         for row in range(EXTRUDER):
             if is_sinking(motors[row]):
                 sink(stage, motors[row], part, span_s)
+            if motors[row].top_mm_s:
+                _slip_if_overloaded(motors[row], end_s, span_s)
         locate_nozzle(stage, motors)
         watch_nozzle(stage, motors, part)
         mark_trail(stage, motors[EXTRUDER], trail)

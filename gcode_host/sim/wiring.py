@@ -5,15 +5,19 @@ from functools import partial
 
 from gcode_host.sim.board import Board
 from gcode_host.sim.conditions import AMBIENT_C, Conditions
+from gcode_host.sim.devices.accelerometers import ACCELEROMETER_CHIPS, AccelerometerChip
 from gcode_host.sim.devices.drivers import DriverChip, SpiChain, UartInterface
 from gcode_host.sim.devices.loads import Ad5206, Load, share_on
 from gcode_host.sim.devices.switches import BlTouchSwitch, Contact, FilamentEncoder, ProbeSwitch, TowerSwitch
 from gcode_host.sim.devices.thermal import HeaterBlock, Thermometer, sensor_curve
 from gcode_host.sim.dictionary import THERMOMETER_PIN, build_for
+from gcode_host.sim.effector import Effector
+from gcode_host.sim.firmware.accelerometers import i2c_place
 from gcode_host.sim.mechanics import Mechanics, Motor
 from gcode_host.sim.pins import Pin
 from gcode_host.sim.timers import Timeline
 from machines import Machine, devices
+from machines.sections.accelerometer import Accelerometer, I2cBus
 
 _BOARD_C = 35.0
 _ADC_REFERENCE_V = 3.3
@@ -29,8 +33,9 @@ class Wiring:
         self.timeline = Timeline()
         self.mechanics = Mechanics(machine, conditions, self.timeline)
         self.boards = {
-            board.name: self._board(index, board.name) for index, board in enumerate(machine.boards)
+            board.name: self._board(index, board.name) for index, board in enumerate(machine.all_boards)
         }
+        self.effector = Effector(self.mechanics, conditions)
         self.motors: dict[str, Motor] = {}
         self.drivers: dict[str, DriverChip] = {}
         for stepper, motor in zip(machine.steppers, self.mechanics.motors, strict=False):
@@ -43,6 +48,7 @@ class Wiring:
         self.fans = {section: self._fan(fan) for section, fan in machine.fans.items()}
         self.outputs = {name: self._load(output.pin) for name, output in machine.output_pins.items()}
         self.digipots = {digipot.name: self._digipot(digipot.bus) for digipot in machine.digipots}
+        self.accelerometers = {name: self._accelerometer(one) for name, one in machine.accelerometers.items()}
         self.kill_buttons = [self._contact(pin) for pin in machine.kill_pins]
         self.buttons = {name: self._button(button) for name, button in machine.buttons.items()}
         self.filament_sensors = {
@@ -86,18 +92,18 @@ class Wiring:
 
     def _tower_switch(self, row: int) -> TowerSwitch:
         wire = self.machine.towers[row].endstop_pin
-        switch = TowerSwitch(
-            wire, self.mechanics, self.mechanics.motors[row], self.conditions.switch_error_mm[row]
-        )
+        switch = TowerSwitch(wire, self.mechanics, row, self.conditions)
         self.pin(wire).switch = switch
         return switch
 
     def _probe(self, probe: devices.Probe) -> ProbeSwitch:
         if model := probe.bltouch:
             control = self.pin(model.control_pin)
-            switch: ProbeSwitch = BlTouchSwitch(probe, model, control, self.mechanics, self.conditions)
+            switch: ProbeSwitch = BlTouchSwitch(
+                probe, model, control, self.mechanics, self.effector, self.conditions
+            )
         else:
-            switch = ProbeSwitch(probe, self.mechanics, self.conditions)
+            switch = ProbeSwitch(probe, self.mechanics, self.effector, self.conditions)
         self.pin(probe.pin).switch = switch
         return switch
 
@@ -142,6 +148,14 @@ class Wiring:
     def _digipot(self, bus: devices.SpiBus) -> Ad5206:
         self.pin(bus.cs_pin).spi_device = digipot = Ad5206(_bus_pins(bus))
         return digipot
+
+    def _accelerometer(self, config: Accelerometer) -> AccelerometerChip:
+        chip = ACCELEROMETER_CHIPS[config.chip](config, self.effector, self.conditions, self.timeline)
+        if isinstance(config.bus, I2cBus):
+            self.boards[config.board_name].pins[i2c_place(config.bus.address)].i2c_device = chip
+        else:
+            self.pin(config.bus.cs_pin).spi_device = chip
+        return chip
 
     def _contact(self, wire: devices.Pin, is_pressed: bool = False) -> Contact:
         """A pin that the configuration uses twice has one contact."""

@@ -97,9 +97,9 @@ class World(Wiring):
 
     @property
     def lost_steps(self) -> int:
-        """Steps sent to a released motor, or against the frame."""
+        """Steps sent to a released motor or against the frame, and those that a motor slipped by."""
         lost = (
-            motor.read("pulses_while_disabled") + motor.read("stalled_steps")
+            motor.read("pulses_while_disabled") + motor.read("stalled_steps") + motor.read("slipped_steps")
             for motor in self.motors.values()
         )
         return round(sum(lost))

@@ -4,7 +4,8 @@ import math
 import random
 
 from gcode_host.sim.conditions import Conditions
-from gcode_host.sim.mechanics import Mechanics, Motor
+from gcode_host.sim.effector import Effector
+from gcode_host.sim.mechanics import Mechanics
 from gcode_host.sim.pins import Pin
 from gcode_host.sim.records import EXTRUDER
 from machines import devices
@@ -49,11 +50,30 @@ class Contact:
         return math.inf
 
 
+class _TouchNoise:
+    """Where a switch trips is drawn afresh whenever it has opened."""
+
+    def __init__(self, seed: str, sigma_mm: float) -> None:
+        self._random = random.Random(seed)
+        self._sigma_mm = sigma_mm
+        self._is_touching = False
+        self.now_mm = self._random.gauss(0, sigma_mm)
+        self.touches = 0
+
+    def note(self, is_touching: bool) -> bool:
+        if self._is_touching and not is_touching:
+            self.now_mm = self._random.gauss(0, self._sigma_mm)
+        self.touches += is_touching and not self._is_touching
+        self._is_touching = is_touching
+        return is_touching
+
+
 class TowerSwitch(Contact):
-    def __init__(self, wire: devices.Pin, mechanics: Mechanics, motor: Motor, error_mm: float) -> None:
+    def __init__(self, wire: devices.Pin, mechanics: Mechanics, row: int, conditions: Conditions) -> None:
         super().__init__(wire, mechanics)
-        self._motor = motor
-        self._height_mm = error_mm
+        self._motor = mechanics.motors[row]
+        self._height_mm = conditions.switch_error_mm[row]
+        self._noise = _TouchNoise(f"{conditions.seed} switch {row}", conditions.switch_noise_mm)
 
     @property
     def overrun_mm(self) -> float:
@@ -61,34 +81,34 @@ class TowerSwitch(Contact):
         return max(0.0, self._motor.read_mm("highest_steps") - self._height_mm)
 
     def is_triggered(self) -> bool:
-        return self._gap_mm() <= _ROUNDING_MM
+        return self._noise.note(self._gap_mm() <= _ROUNDING_MM)
 
     def steady_until_s(self) -> float:
         return self._motor.reaches_s(abs(self._gap_mm()))
 
     def _gap_mm(self) -> float:
-        return self._height_mm - self._motor.read_mm("height_steps")
+        return self._height_mm + self._noise.now_mm - self._motor.read_mm("height_steps")
 
 
 class ProbeSwitch(Contact):
     """Triggers with the nozzle `z_offset` above the true bed, give or take fresh noise at each touch."""
 
-    def __init__(self, probe: devices.Probe, mechanics: Mechanics, conditions: Conditions) -> None:
+    def __init__(
+        self, probe: devices.Probe, mechanics: Mechanics, effector: Effector, conditions: Conditions
+    ) -> None:
         super().__init__(probe.pin, mechanics)
         self._probe = probe
         self._conditions = conditions
-        self._random = random.Random(f"{conditions.seed} probe")
-        self._noise_mm = self._random.gauss(0, conditions.probe_noise_mm)
-        self._is_touching = False
+        self._effector = effector
+        self._noise = _TouchNoise(f"{conditions.seed} probe", conditions.probe_noise_mm)
         self.trigger_height_mm = probe.z_offset_mm
-        self.touches = 0
+
+    @property
+    def touches(self) -> int:
+        return self._noise.touches
 
     def is_triggered(self) -> bool:
-        was_touching, self._is_touching = self._is_touching, self._gap_mm() <= _ROUNDING_MM
-        if was_touching and not self._is_touching:
-            self._noise_mm = self._random.gauss(0, self._conditions.probe_noise_mm)
-        self.touches += self._is_touching and not was_touching
-        return self._is_touching
+        return self._noise.note(self._gap_mm() <= _ROUNDING_MM)
 
     def steady_until_s(self) -> float:
         distance_mm = abs(self._gap_mm()) / _MOST_NOZZLE_PER_CARRIAGE_MM
@@ -98,7 +118,8 @@ class ProbeSwitch(Contact):
         x_mm, y_mm, z_mm = self._mechanics.nozzle_mm
         bed = self._conditions.bed_height_mm
         bed_mm = bed(x_mm + self._probe.x_offset_mm, y_mm + self._probe.y_offset_mm) if bed else 0.0
-        return z_mm - bed_mm - self.trigger_height_mm - self._noise_mm
+        rise_mm = self._effector.rise_mm(x_mm, y_mm, (self._probe.x_offset_mm, self._probe.y_offset_mm))
+        return z_mm + rise_mm - bed_mm - self.trigger_height_mm - self._noise.now_mm
 
 
 class BlTouchSwitch(ProbeSwitch):
@@ -110,9 +131,10 @@ class BlTouchSwitch(ProbeSwitch):
         model: devices.BlTouch,
         control: Pin,
         mechanics: Mechanics,
+        effector: Effector,
         conditions: Conditions,
     ) -> None:
-        super().__init__(probe, mechanics, conditions)
+        super().__init__(probe, mechanics, effector, conditions)
         self._model = model
         self._control = control
         self._is_in_touch_mode = False

@@ -10,7 +10,7 @@ class SpiDevice(Part):
     def __init__(self, core: Core, oid: int, pin: int, is_active_high: int) -> None:
         self._core = core
         self._oid = oid
-        self._chip = None if is_active_high else core.pin(pin).spi_device
+        self.chip = None if is_active_high else core.pin(pin).spi_device
         self._mode: int | None = None
         self._bus_pins: tuple[str, ...] = ()
         core.pin(pin).drive(float(not is_active_high))
@@ -29,12 +29,19 @@ class SpiDevice(Part):
     def spi_send(self, data: bytes) -> bytes:
         if self._mode is None:
             return data
-        if self._chip is None or self._chip.bus_pins != self._bus_pins:
+        if self.chip is None or self.chip.bus_pins != self._bus_pins:
             return b"\xff" * len(data)
-        return self._chip.exchange(data, self._mode)
+        return self.chip.exchange(data, self._mode)
 
     def spi_transfer(self, data: bytes) -> None:
         self._core.reply("spi_transfer_response", self._oid, self.spi_send(data))
+
+
+class SpiDeviceWithoutSelect(SpiDevice):
+    """On Linux, whose own driver works the chip select. Configurations call that pin "None"."""
+
+    def __init__(self, core: Core, oid: int) -> None:
+        super().__init__(core, oid, core.pin_names.index("None"), 0)
 
 
 class TmcUart(Part):

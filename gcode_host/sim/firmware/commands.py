@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from gcode_host.sim.firmware.buses import SpiDevice, TmcUart
+from gcode_host.sim.firmware.accelerometers import Adxl345Reader, I2cDevice, Lis2dwReader, Mpu9250Reader
+from gcode_host.sim.firmware.buses import SpiDevice, SpiDeviceWithoutSelect, TmcUart
 from gcode_host.sim.firmware.core import Core, Part, Shutdown
 from gcode_host.sim.firmware.inputs import AnalogInput, Buttons, Counter
 from gcode_host.sim.firmware.outputs import DigitalOutput, PwmOutput, pwm_duty
@@ -21,7 +22,12 @@ _PARTS: dict[str, Any] = {
     "config_buttons": Buttons,
     "config_counter": Counter,
     "config_spi": SpiDevice,
+    "config_spi_without_cs": SpiDeviceWithoutSelect,
     "config_tmcuart": TmcUart,
+    "config_i2c": I2cDevice,
+    "config_adxl345": Adxl345Reader,
+    "config_lis2dw": Lis2dwReader,
+    "config_mpu9250": Mpu9250Reader,
 }
 
 

@@ -51,7 +51,7 @@ class Core:
         self.parts: dict[int, Part] = {}
         self.oid_count: int | None = None
         self.crc: int | None = None
-        self._pins = pins
+        self.pins = pins
         self._timers: list[Timer] = []
         self._ticks_per_s = float(self.state["ticks_per_s"])
         self._ticks_at_zero = float(self.state["ticks_at_zero"])
@@ -97,7 +97,7 @@ class Core:
         return self.pin_names[number]
 
     def pin(self, number: int) -> Pin:
-        return self._pins[self.pin_name(number)]
+        return self.pins[self.pin_name(number)]
 
     def check_free(self, oid: int) -> None:
         if oid >= (self.oid_count or 0) or oid in self.parts or self.crc is not None:
