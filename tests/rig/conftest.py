@@ -1,3 +1,3 @@
-from tests.rig.support import firmware, start_rig
+from tests.rig.support import config, connect, firmware, start_rig
 
-__all__ = ["firmware", "start_rig"]
+__all__ = ["config", "connect", "firmware", "start_rig"]

@@ -1,13 +1,13 @@
 import json
 
-from tests.printer.calibration.support import PROBE, write_config
+from tests.printer.calibration.support import PROBE
 from tests.rig.support import assert_no_step_lost, host
 
 
-def test_calibrate_recovers_the_rigs_true_geometry(start_rig, tmp_path):
+def test_calibrate_recovers_the_rigs_true_geometry(start_rig, config):
     rig = start_rig("--probe", "0", "--radius-error", "0.8", "--angle-error", "0.4,-0.3,0")
-    config = write_config(tmp_path, f"\n[delta_calibrate]\nradius: 115\n{PROBE}")
-    with host("calibrate", "--machine", config, "--port", rig.port, "--json") as process:
+    machine = config(f"[delta_calibrate]\nradius: 115\n{PROBE}")
+    with host("calibrate", "--machine", machine, "--port", rig.port, "--json") as process:
         output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, errors
     values = json.loads(output)["values"]

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from gcode_host.link.faults import FaultKind, HardwareFault
-from gcode_host.printer.hardware.connectors import real_hardware
-from tests.printer.hardware.support import heat, machine_with, run, send_descent
-from tests.rig.support import QUICK_HEAT, assert_no_step_lost
+from tests.printer.hardware.support import heat, run, send_descent
+from tests.rig.support import QUICK_HEAT, assert_no_step_lost, wrap_after
+from tools.rig import chip_of
 
 EXTRAS = """
 [probe]
@@ -24,6 +24,8 @@ cycle_time: 0.004
 value: 0.5
 [fan]
 tachometer_pin: PC7
+"""
+DIGIPOT = """
 [ad5206 currents]
 enable_pin: PC6
 channel_1: 0.5
@@ -33,25 +35,9 @@ spi_software_miso_pin: PC3
 """
 
 
-@pytest.fixture
-def connect():
-    opened = []
-
-    def connect(rig, extra="", **options):
-        while opened:
-            opened.pop().close()
-        opened.append(real_hardware(machine_with(extra), str(rig.port)))
-        opened[-1].connect(**options)
-        return opened[-1]
-
-    yield connect
-    for hardware in opened:
-        hardware.close()
-
-
-def test_homing_and_probing_across_a_wrap_on_a_noisy_line(start_rig, connect):
-    rig = start_rig("--skip", "260", "--noise", "0.0005", "--ppm", "300", "--probe", "0")
-    hardware = connect(rig, EXTRAS)
+def test_homing_and_probing_across_a_wrap_on_a_noisy_line(firmware, start_rig, connect):
+    rig = start_rig(*wrap_after(firmware, 8), "--noise", "0.0005", "--ppm", "300", "--probe", "0")
+    hardware = connect(rig, EXTRAS + DIGIPOT if chip_of(firmware) == "atmega2560" else EXTRAS)
     hardware.home()
     assert rig.state()["nozzle_mm"] == pytest.approx([0, 0, 295.6], abs=0.02)
     send_descent(hardware, 290, 100)
@@ -86,9 +72,9 @@ def test_a_stall_a_takeover_and_a_reset(start_rig, connect):
     hardware = connect(rig)
     assert hardware.parts.motors["stepper_a"].is_enabled
     rig.press_reset()
-    with pytest.raises(HardwareFault) as caught:
+    with pytest.raises(HardwareFault):
         run(hardware, 5)
-    assert caught.value.kind is FaultKind.REBOOTED
+    assert hardware.reconnect(5).kind is FaultKind.REBOOTED  # Over USB, only the port's loss shows at first.
     hardware.clear_fault()
     hardware.clear_fault(reset=True)
     hardware.home()
@@ -115,4 +101,5 @@ def test_a_missing_driver_and_an_open_sensor(start_rig, connect):
     with pytest.raises(HardwareFault, match=r"\[heater_bed\] is disconnected"):
         connect(rig)
     with pytest.raises(HardwareFault, match="it does not answer"):
-        connect(rig, "[heater_bed]\nmin_temp: -273\n[tmc2209 stepper_a]\nuart_pin: PC0\nrun_current: 1")
+        unwired = "[tmc2209 stepper_a]\nuart_pin: PC7\ntx_pin: PH4\nrun_current: 1"
+        connect(rig, f"[heater_bed]\nmin_temp: -273\n{unwired}")

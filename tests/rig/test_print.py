@@ -7,24 +7,26 @@ import pytest
 
 from gcode_host.sim.dictionary import simulated_dictionary
 from machines import load_machine
-from tests.rig.support import QUICK_HEAT, RIG_CFG, assert_no_step_lost, host, wait_for
+from tests.rig.support import QUICK_HEAT, assert_no_step_lost, host, wait_for, wrap_after
 from tests.support import ROOT
 from tools.bench.stream import read_motors
-from tools.rig import BED, CLOCK_HZ, HOTEND, HOTEND_FAN
+from tools.rig import BED, HOTEND, HOTEND_FAN
 
 TINY = ROOT / "gcode_host" / "examples" / "tiny.gcode"
-HARD_LINE = ("--noise", "0.0005", "--ppm", "300", "--skip", "225")  # the clock wraps 43 s in, in mid-print
+HARD_LINE = ("--noise", "0.0005", "--ppm", "300")
+MID_PRINT_S = 43
 
 
-def printing(rig):
-    return host("print", TINY, "--machine", RIG_CFG, "--port", rig.port, "--json")
+def printing(rig, machine):
+    return host("print", TINY, "--machine", machine, "--port", rig.port, "--json")
 
 
-def planned_directions(folder):
+def planned_directions(config_path):
     """Each motor's steps in the compiled job, a signed byte each."""
-    machine = load_machine(RIG_CFG)
+    machine = load_machine(config_path)
+    folder = config_path.parent
     (folder / "dictionary").write_bytes(simulated_dictionary(machine).text)
-    with host("compile", TINY, "--machine", RIG_CFG, "-o", folder / "stream") as process:
+    with host("compile", TINY, "--machine", config_path, "-o", folder / "stream") as process:
         assert process.wait() == 0
     return [
         np.repeat(motor.sign * motor.runs["sign"], motor.runs["count"]).astype(np.int8).tobytes()
@@ -43,15 +45,16 @@ def assert_heaters_stay_off(rig):
     trace = rig.trace()
     edges = trace[np.isin(trace["channel"], (HOTEND, BED))]
     assert not any(last_level(edges, heater) for heater in set(edges["channel"]))
-    assert edges["cycle"].max() / CLOCK_HZ < start_s + 3.5
-    return edges["cycle"].max() / CLOCK_HZ
+    off_s = edges["cycle"].max() / rig.state()["clock_hz"]
+    assert off_s < start_s + 3.5
+    return off_s
 
 
 @pytest.mark.parametrize("line", [(), HARD_LINE], ids=["clean", "noise-drift-wrap"])
-def test_tiny_homes_heats_prints_and_cools(start_rig, line, tmp_path):
-    planned = planned_directions(tmp_path)
-    rig = start_rig(*QUICK_HEAT, *line)
-    with printing(rig) as process:
+def test_tiny_homes_heats_prints_and_cools(firmware, start_rig, config, line):
+    planned = planned_directions(config())
+    rig = start_rig(*QUICK_HEAT, *line, *(wrap_after(firmware, MID_PRINT_S) if line else ()))
+    with printing(rig, config()) as process:
         output, errors = process.communicate(timeout=400)
     assert process.returncode == 0, errors
     result, state, trace = json.loads(output), rig.state(), rig.trace()
@@ -71,9 +74,9 @@ def test_tiny_homes_heats_prints_and_cools(start_rig, line, tmp_path):
         assert steps.min() < 2**32 < steps.max()
 
 
-def test_killed_host_leaves_the_heaters_off_and_the_fan_on(start_rig):
+def test_killed_host_leaves_the_heaters_off_and_the_fan_on(start_rig, config):
     rig = start_rig(*QUICK_HEAT)
-    with printing(rig) as process:
+    with printing(rig, config()) as process:
         wait_for(rig, lambda state: state["temperature"][0] > 80)
         process.kill()
     assert_heaters_stay_off(rig)
@@ -81,9 +84,9 @@ def test_killed_host_leaves_the_heaters_off_and_the_fan_on(start_rig):
 
 
 @pytest.mark.parametrize(("fault", "within_s"), [("loose", 30), ("open", 3), ("short", 3)])
-def test_failed_sensor_leaves_the_heaters_off(start_rig, fault, within_s):
+def test_failed_sensor_leaves_the_heaters_off(start_rig, config, fault, within_s):
     rig = start_rig(*QUICK_HEAT, "--fault", f"hotend-{fault}@15")
-    with printing(rig) as process:
+    with printing(rig, config()) as process:
         wait_for(rig, lambda state: state["seconds"] > 15 + within_s)
         assert assert_heaters_stay_off(rig) < 15 + within_s
         process.terminate()  # ends the wait for the hotend to cool

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.printer.support import END_MM, FLOW_MM_S, rings
-from tests.rig.support import QUICK_HEAT, RIG_CFG, assert_no_step_lost, host, wait_for
+from tests.rig.support import QUICK_HEAT, assert_no_step_lost, host, wait_for
 from tests.support import CORPUS, needs_corpus
 from tools.rig import BED, HOTEND, HOTEND_FAN
 
@@ -25,9 +25,9 @@ def rig(start_rig):
 
 
 @pytest.fixture
-def arguments(rig, tmp_path):
+def arguments(rig, config, tmp_path):
     (tmp_path / "rings.gcode").write_text(rings())
-    return "print", tmp_path / "rings.gcode", "--machine", RIG_CFG, "--port", rig.port, "--json"
+    return "print", tmp_path / "rings.gcode", "--machine", config(), "--port", rig.port, "--json"
 
 
 def wait_for_filament(rig, filament_mm):
@@ -54,6 +54,15 @@ def test_a_stopped_host_goes_on_by_itself(rig, arguments, stall_s):
         time.sleep(stall_s)
         process.send_signal(signal.SIGCONT)
         assert assert_finishes(rig, process)["recoveries"] >= 1
+
+
+@pytest.mark.parametrize("unplugged_s", [0.5, 5])
+def test_a_print_goes_on_when_the_plug_is_back(rig, arguments, unplugged_s):
+    with host(*arguments) as process:
+        wait_for_filament(rig, 6)
+        rig.fail("plug", unplugged_s)
+        assert assert_finishes(rig, process)["recoveries"] >= 1
+    assert (rig.state()["ports"], rig.state()["resets"]) == (2, 0)
 
 
 def test_after_a_reset_nothing_happens_until_the_owner_presses_resume(rig, arguments):
@@ -99,13 +108,13 @@ def test_a_pause_and_a_resume_lose_nothing(rig, arguments):
 
 
 @needs_corpus
-def test_dense_at_triple_speed_with_every_core_busy(rig, tmp_path):
+def test_dense_at_triple_speed_with_every_core_busy(rig, config, tmp_path):
     """GCODE_HOST_BUSY_S=600 runs it for ten minutes."""
     from gcode_host.gcode.source import JobSource
 
     text = b"".join(JobSource(next(CORPUS.glob("sliced/dense.gcode*"))).blocks())
     (tmp_path / "dense.gcode").write_bytes(b"M220 S300\n" + text)
-    arguments = "print", tmp_path / "dense.gcode", "--machine", RIG_CFG, "--port", rig.port, "--json"
+    arguments = "print", tmp_path / "dense.gcode", "--machine", config(), "--port", rig.port, "--json"
     with host(*arguments) as process:
         wait_for_filament(rig, 1)
         hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]

@@ -6,13 +6,13 @@ from gcode_host.link.serial_port import SerialConnector, SystemClock
 from gcode_host.sim.conditions import Conditions
 from gcode_host.sim.world import World
 from machines import load_machine
-from tests.rig.support import FIRMWARES, NO_FIRMWARE, RIG_CFG
+from tests.rig.support import RIG_CFG, firmwares_for
 from tests.sim.bare_host import ENDSTOP, FREE_OID, HEATER, STEPPER, TRIGGER, BareHost
 from tools.rig import Rig
 
 
 @pytest.fixture(
-    params=["current", "0.11", *(FIRMWARES or [NO_FIRMWARE])], ids=lambda one: getattr(one, "name", one)
+    params=["current", "0.11", *firmwares_for("atmega2560")], ids=lambda one: getattr(one, "name", one)
 )
 def host(request, tmp_path):
     if isinstance(request.param, str):
