@@ -13,7 +13,7 @@ from typing import cast
 
 import serial
 
-from gcode_host.protocol.port import Port, PortError, PortRefused
+from gcode_host.protocol.port import Port, PortError, PortMissing, PortRefused
 
 # Linux's plain monotonic clock stands still while the computer sleeps; the board's does not.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -78,12 +78,14 @@ class SystemClock:
 
 
 class SerialConnector:
-    def __init__(self, path: str, baud: int) -> None:
+    def __init__(self, path: str, baud: int, restart_method: str | None = None) -> None:
         self.name = path
         self._baud = baud
+        # With RTS raised, the pulse on DTR that comes with opening a port starts a Cheetah's boot loader.
+        self._raises_rts = restart_method != "cheetah"
 
     def open(self) -> SerialPort:
-        device = self._open(self._baud)
+        device = self._open(self._baud, self._raises_rts)
         try:
             _keep_dtr_on_close(device)
             if _has_control_lines(device):
@@ -99,18 +101,22 @@ class SerialConnector:
             if method == "rpi_usb":
                 subprocess.run(_CYCLE_USB_POWER, check=True, capture_output=True, timeout=15)
                 return
-            with self._open(_RESET_BAUD) as device:
+            with self._open(_RESET_BAUD, raises_rts=True) as device:
                 for line, level in _LINE_CHANGES[method]:
                     setattr(device, line, level)
                     time.sleep(_LINE_SETTLE_S)
         except (*_DEVICE_ERRORS, subprocess.SubprocessError) as error:
             raise PortError(f"restart_method {method} does not work on {self.name}: {error}.") from None
 
-    def _open(self, baud: int) -> serial.Serial:
+    def _open(self, baud: int, raises_rts: bool) -> serial.Serial:
         try:
-            return serial.Serial(self.name, baud, timeout=0, exclusive=True)
+            device = serial.Serial(baudrate=baud, timeout=0, exclusive=True)
+            device.port = self.name
+            device.rts = raises_rts
+            device.open()
         except (*_DEVICE_ERRORS, ValueError, OverflowError) as error:
             raise _explain(self.name, baud, error) from None
+        return device
 
 
 def _keep_dtr_on_close(device: serial.Serial) -> None:
@@ -139,16 +145,17 @@ def _leave_boot_loader(device: serial.Serial) -> None:
 
 def _explain(path: str, baud: int, error: Exception) -> PortError:
     code = getattr(error, "errno", None)
+    # A new port is root's until udev has seen it, and ModemManager may then hold it for a while.
     if code in (errno.EACCES, errno.EPERM):
-        return PortRefused(
+        return PortError(
             f"No permission to open {path}. Join the group that owns it, with "
             f"`sudo usermod -aG {_owning_group(path)} $USER`, then log in again."
         )
     if code in (errno.EAGAIN, errno.EBUSY):
-        return PortRefused(_who_holds(path))
+        return PortError(_who_holds(path))
     if code == errno.ENOENT:
         present = ", ".join(sorted(map(str, Path("/dev/serial/by-id").glob("*"))))
-        return PortError(
+        return PortMissing(
             f"There is no port {path}. Check that the board is plugged in and powered, then set serial in "
             f"[mcu] or give --port. "
             + (f"Ports present: {present}." if present else "No USB port is present.")

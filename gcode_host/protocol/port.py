@@ -10,6 +10,10 @@ class PortError(HostError):
     """A port cannot be opened, or has gone away."""
 
 
+class PortMissing(PortError):
+    """There is no such port, as while a board is switched off."""
+
+
 class PortRefused(PortError):
     """A port cannot be opened, and trying again will not help."""
 

@@ -12,14 +12,15 @@ import serial
 from gcode_host.link.board import Board
 from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.link.loop import Loop
-from gcode_host.link.serial_port import SerialConnector, SystemClock
+from gcode_host.link.serial_port import SerialConnector, SystemClock, _explain
 from gcode_host.printer.hardware.connectors import real_hardware
+from gcode_host.printer.hardware.hardware import Hardware
 from gcode_host.protocol.port import PortError
 from gcode_host.protocol.remembered import remembered_dictionary
 from gcode_host.sim.realtime import serve_terminals
 from gcode_host.sim.world import World
 from machines import ConfigError
-from tests.printer.hardware.support import machine_with, run
+from tests.printer.hardware.support import connected, machine_with, run
 
 
 @pytest.fixture
@@ -90,6 +91,50 @@ def test_the_program_that_is_named_is_the_one_with_the_lock(terminal):
         message = refusal(terminal[1])
         holder.communicate(b"\n")
     assert f"(process {holder.pid}) holds" in message
+
+
+class SlowToReturn:
+    """A connector whose port, once its board has reset, cannot be opened for a while."""
+
+    def __init__(self, world, error, delay_s):
+        self._world, self._error, self._delay_s = world, error, delay_s
+        self._connector = world.connectors["mcu"]
+        self._back_s = None
+        self.name, self.reset_board = self._connector.name, self._connector.reset_board
+
+    def open(self):
+        if self._back_s is None:
+            self._back_s = self._world.now_s() + self._delay_s
+        elif self._world.now_s() < self._back_s:
+            raise _explain("/nonexistent/port", 250_000, OSError(self._error, "not yet"))
+        return self._connector.open()
+
+
+def connect_with_a_reset(error, delay_s):
+    hardware, world = connected()
+    hardware.close()
+    hardware = Hardware(hardware.machine, {"mcu": SlowToReturn(world, error, delay_s)}, Loop(world))
+    hardware.connect(reset=True)
+    return hardware
+
+
+@pytest.mark.parametrize(("error", "delay_s"), [(errno.EACCES, 3), (errno.EAGAIN, 3), (errno.ENOENT, 45)])
+def test_a_port_that_is_slow_to_come_back_after_a_reset(error, delay_s):
+    hardware = connect_with_a_reset(error, delay_s)
+    assert hardware.boards.main.is_running and hardware.loop.now_s() > delay_s
+
+
+def test_a_port_that_stays_forbidden_after_a_reset():
+    with pytest.raises(PortError, match="sudo usermod"):
+        connect_with_a_reset(errno.EACCES, 100)
+
+
+@pytest.mark.parametrize(("method", "rts"), [(None, True), ("cheetah", False)])
+def test_a_cheetah_is_opened_with_rts_released(terminal, monkeypatch, method, rts):
+    levels, really_open = [], serial.Serial.open
+    monkeypatch.setattr(serial.Serial, "open", lambda self: (levels.append(self.rts), really_open(self)))
+    SerialConnector(terminal[1], 250_000, method).open().close()
+    assert levels == [rts]
 
 
 def test_a_can_board():
