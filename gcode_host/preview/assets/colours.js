@@ -1,6 +1,7 @@
 // What the path's colour can stand for. Red is kept for faults.
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 const RAMP = ["#6a4bd8", "#2f86d6", "#22b39b", "#8fcb45", "#f2c832"];
 const CATEGORIES = ["#2f86d6", "#f2a832", "#22b39b", "#b46be0", "#8fcb45", "#e87fb4", "#55cfe8", "#a8794a", "#6a4bd8", "#d6d04a"];

@@ -46,6 +46,7 @@ const totalS = Math.max(samples.time_s.at(-1) ?? 0, 0.001);
 
 // Text is unpacked a block at a time, when a line of it is first asked for.
 const textBlocks = [...document.querySelectorAll("script[data-first-line]")];
+const MOST_CHARACTERS = 400;
 const unpackedTexts = new Map();
 
 async function lineText(line) {
@@ -54,7 +55,8 @@ async function lineText(line) {
   if (!unpackedTexts.has(block)) {
     unpackedTexts.set(block, inflate(block).then((bytes) => new TextDecoder().decode(bytes).split("\n")));
   }
-  return (await unpackedTexts.get(block))[line - Number(block.dataset.firstLine)].trim();
+  const text = (await unpackedTexts.get(block))[line - Number(block.dataset.firstLine)].trim();
+  return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
 }
 
 // The index of the first of some ascending values that is at least `value`.

@@ -182,7 +182,7 @@ class PathMap extends PathView {
     this.drawPath(() => {
       if (state.layer) this.raster.add(this.fromAbove ? layerRange(state.layer - 1)[0] : 0, first, { liftMm: -LIFT_MM });
       // Beads are drawn narrow, so that each can be told from its neighbours.
-      this.raster.add(first, after, { travel: state.travel, beadMm: 0.6 * job.bead_mm });
+      this.raster.add(first, after, { travel: state.travel, beadMm: Math.max(0.6 * job.bead_mm, this.mmPerPixel) });
       this.raster.paint({ fadedBefore: first, isLit: !state.layer });
     });
     this.raster.copyTo(this.base);

@@ -186,9 +186,9 @@ function listenToControls() {
     const id = { ArrowLeft: "previous", ArrowRight: "next", Escape: "unpin" }[event.key];
     if (id && state.pinned && !event.target.matches("input, select")) byId(id).click();
   });
-  const resizing = new ResizeObserver((entries) => redraw(plots.filter((plot) => entries.some((entry) => entry.target === plot.element))));
+  const resizing = new ResizeObserver(() => redraw(plots.filter((plot) => plot.hasResized)));
   for (const plot of plots) resizing.observe(plot.element);
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw(plots);
+  darkScheme.onchange = () => redraw(plots);
 }
 
 fillLists();

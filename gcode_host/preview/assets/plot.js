@@ -20,6 +20,11 @@ class Plot {
     [this.base, this.over] = [0, 1].map(() => this.element.appendChild(document.createElement("canvas")).getContext("2d"));
   }
 
+  get hasResized() {
+    const [left, top, right, bottom] = this.margins;
+    return this.element.clientWidth !== left + this.width + right || this.element.clientHeight !== top + this.height + bottom;
+  }
+
   measure() {
     const [left, top, right, bottom] = this.margins;
     const { clientWidth: width, clientHeight: height } = this.element;

@@ -134,6 +134,7 @@ class Raster {
     const { data } = this.image;
     const { shades, palette } = state.colouring;
     const plainTones = Uint8Array.from([colour("travel"), colour("fault")].flatMap(channels));
+    const flatLight = darkScheme.matches ? 1 : 0.75; // A thin yellow line is lost on white.
     const step = Math.round(this.density), perMm = Math.min(this.pixelsPerMm, 12) / 14;
     for (let row = top; row < bottom; row++) {
       for (let at = row * width + left, after = row * width + right; at < after; at++) {
@@ -141,7 +142,7 @@ class Raster {
         if (!i) continue;
         const isBead = samples.stroke[i] === EXTRUDE && !samples.refused[i];
         const tones = isBead ? palette : plainTones, tone = 3 * (isBead ? shades[i] : samples.refused[i]);
-        let light = 1;
+        let light = isBead ? flatLight : 1;
         if (isBead && isLit) {
           // What lies just behind something nearer is in its shadow, which outlines the shapes.
           const nearest = Math.max(depths[at - step] ?? 0, depths[at + step] ?? 0, depths[at - step * width] ?? 0);
