@@ -1,75 +1,114 @@
-"""When each step falls: as a motor's parabola crosses the midpoint between two step positions."""
+"""When each step falls: as a motor's parabola crosses the midpoint between two step positions.
+
+A window's segments are first cut into legs, and then the legs are given their times. Two short loops are
+quicker than one long one.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcode_host.motion.lanes import COUNTING, LANES, larger, load, smaller, spread, sqrt, store
 from kinematics.jit import inlined
+
+# A part of a segment in which the motor steps, all in one direction. At time u, in units of the segment's
+# duration, it has come 2·half_speed·u + bend·u² steps.
+LEG = np.dtype(
+    [
+        ("steps", "i8"),  # negative backwards
+        ("first_distance", "f4"),  # to its first step
+        ("half_speed", "f4"),
+        ("bend", "f4"),
+        ("start_ticks", "f4"),
+        ("unit_ticks", "f4"),
+    ],
+    align=True,
+)
 
 # Consecutive steps in one direction: a range of the window's step times.
 STROKE = np.dtype([("first", "i8"), ("after", "i8"), ("direction", "i8")])
 
-# A straight line is bent by this much, under a tick, so that one formula serves all.
-_LEAST_BEND = 1e-7
-_VECTOR = 8
+_TINY = 1e-30
+
+
+class Progress(NamedTuple):
+    position: float  # in whole steps
+    leg_count: int
 
 
 @inlined
-def _fill_times(
-    times: Any, first: int, count: int, square: float, square_step: float, centre: float, scale: float
-) -> None:
-    # Whole vectors are quicker than a remainder. Later steps overwrite the surplus.
-    for step in range((count + _VECTOR - 1) & -_VECTOR):
-        times[np.uintp(first + step)] = centre + scale * math.sqrt(max(square + square_step * step, 0.0))
-
-
-@inlined
-def _note_stroke(strokes: Any, stroke_count: int, first: int, after: int, direction: int) -> int:
-    if not stroke_count or strokes[stroke_count - 1].direction != direction:
-        strokes[stroke_count].first, strokes[stroke_count].direction = first, direction
-        stroke_count += 1
-    strokes[stroke_count - 1].after = after
-    return stroke_count
-
-
-@inlined
-def cross_segment(
-    points: tuple[float, float, float],
+def _note_leg(
+    curve: tuple[float, float, float],
+    end: float,
     span_ticks: tuple[float, float],
-    progress: tuple[int, int, int],
-    times: Any,
-    strokes: Any,
-) -> tuple[int, int, int]:
-    """Append a segment's step times and strokes.
+    progress: Progress,
+    legs: Any,
+) -> Progress:
+    """A leg with no step is written too, and then overwritten: that is quicker than asking."""
+    start, slope, bend = curve
+    target = np.floor(end + 0.5)
+    steps = target - progress.position
+    direction = math.copysign(1.0, steps)
+    leg = legs[np.uintp(progress.leg_count)]
+    leg.steps = steps
+    leg.first_distance = (progress.position - start) * direction + 0.5
+    leg.half_speed = abs(slope) / 2
+    leg.bend = bend * direction
+    leg.start_ticks, leg.unit_ticks = span_ticks
+    return Progress(target, progress.leg_count + (leg.steps != 0))
 
-    `points` are in steps, at the segment's start, middle and end. `progress` is the motor's position, the
-    count of times and the count of strokes. The new counts are negative if either array is too small.
-    """
-    position, count, stroke_count = progress
+
+@inlined
+def cut_segment(
+    points: tuple[float, float, float], span_ticks: tuple[float, float], progress: Progress, legs: Any
+) -> Progress:
+    """Append up to two legs. `points` are in steps, at the segment's start, middle and end."""
     start, middle, end = points
+    start_ticks, unit_ticks = span_ticks
     bend = 2 * ((start - middle) + (end - middle))
-    if abs(bend) < _LEAST_BEND * abs(end - start):
-        bend = _LEAST_BEND * (end - start)
     slope = end - start - bend
-    per_bend = 0.5 / bend
-    turn = -slope * per_bend
-    for leg in range(0 if 0.0 < turn < 1.0 else 1, 2):
-        target = math.floor((end if leg else start + slope * turn / 2) + 0.5)
-        steps = abs(target - position)
-        if steps == 0:
-            continue
-        if not 0 <= count + steps <= len(times) - _VECTOR or stroke_count == len(strokes):
-            return position, -1, -1
-        direction = 1 if target > position else -1
-        square = slope * slope + 4 * bend * (position + direction / 2 - start)
-        centre = span_ticks[0] + span_ticks[1] * turn
-        _fill_times(
-            times, count, steps, square, 4 * bend * direction, centre, span_ticks[1] * per_bend * direction
-        )
-        stroke_count = _note_stroke(strokes, stroke_count, count, count + steps, direction)
-        position, count = target, count + steps
-    return position, count, stroke_count
+    if abs(end - start) < abs(bend):
+        turn = -slope / (2 * bend)
+        summit = start + slope * turn / 2
+        progress = _note_leg((start, slope, bend), summit, span_ticks, progress, legs)
+        start, slope = summit, 0.0
+        start_ticks += turn * unit_ticks
+    return _note_leg((start, slope, bend), end, (start_ticks, unit_ticks), progress, legs)
+
+
+@inlined
+def _time_steps(leg: Any, times: Any, first: int, after: int) -> None:
+    """Whole vectors are written. Later steps overwrite the surplus."""
+    half_speed, bend = spread(leg.half_speed), spread(leg.bend)
+    start_ticks, unit_ticks = spread(leg.start_ticks), spread(leg.unit_ticks)
+    ahead = load(COUNTING, 0) + leg.first_distance
+    while first < after:
+        distance = larger(ahead, 0)
+        # This form of the root holds on a straight line too.
+        mean_speed = half_speed + sqrt(larger(half_speed * half_speed + bend * distance, _TINY))
+        store(times, first, start_ticks + unit_ticks * smaller(distance / mean_speed, 1))
+        ahead = ahead + LANES
+        first += LANES
+
+
+@inlined
+def time_legs(legs: Any, leg_count: int, room: int, times: Any, strokes: Any) -> int:
+    """Write the steps' times, and their strokes. Returns the count of strokes, or -1 for want of room."""
+    count = stroke_count = heading = 0
+    for index in range(leg_count):
+        leg = legs[index]
+        after = count + abs(leg.steps)
+        if after > room:
+            return -1
+        _time_steps(leg, times, count, after)
+        direction = 1 if leg.steps > 0 else -1
+        strokes[np.uintp(stroke_count)].first = count
+        stroke_count += direction != heading
+        stroke = strokes[np.uintp(stroke_count - 1)]
+        stroke.after, stroke.direction = after, direction
+        count, heading = after, direction
+    return stroke_count
 
 
 @inlined

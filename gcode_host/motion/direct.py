@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gcode_host.motion.encode import Address, Encoder, StepPayloads
-from gcode_host.motion.runs import Motor
+from gcode_host.motion.runs import Motors, Track
 from gcode_host.motion.segments import Floats, Segments
 from gcode_host.motion.steppers import WINDOW_S
 from gcode_host.protocol.dictionary import Dictionary
@@ -39,11 +39,11 @@ class DirectMove:
         segments = Segments(
             knots_s, np.outer([steps for _, steps, _ in steppers], shares), knots_s.searchsorted(edges_s[1:])
         )
-        runs = []
-        for row in range(len(steppers)):
-            motor = Motor(1.0)
-            motor.restart(0.0, start_ticks)
-            runs.append(motor.follow(segments, row, start_ticks + edges_s * ticks_per_s, ends_run=True))
+        origins = [0.0] * len(steppers)
+        motors = Motors([1.0] * len(steppers), origins)
+        motors.restart(origins, start_ticks)
+        tracks = [Track.of(segments, row) for row in range(len(steppers))]
+        runs = motors.follow(tracks, start_ticks + edges_s * ticks_per_s, ends_run=True)
         encoder = Encoder(dictionary, [Address(oid, is_inverted) for oid, _, is_inverted in steppers])
         return encoder.encode(runs, start_ticks)
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gcode_host.motion.lanes import store_bytes
+from gcode_host.motion.runs import MAX_MOTORS, Runs
 from gcode_host.protocol.dictionary import Dictionary, FirmwareError
 from gcode_host.protocol.frames import MAX_PAYLOAD, pack_commands
 from gcode_host.protocol.numbers import encode_int
@@ -13,14 +15,13 @@ from kinematics.jit import inlined, kernel
 
 Integers = NDArray[np.int64]
 
-MAX_MOTORS = 4
-_PREFIX_BYTES = 8
-_LONGEST_RUN_BYTES = 2 * _PREFIX_BYTES + 11
+_LONGEST_RUN_BYTES = 2 * 8 + 11
 _NEVER = 1 << 62
 
-# What starts each of a motor's commands, up to the values that vary.
-_PREFIXES = np.dtype([("bytes", "u1", (3, _PREFIX_BYTES)), ("lengths", "i8", 3)])
-_BACKWARD, _STEP, _FORWARD = range(3)
+# What starts each of a motor's commands, up to the values that vary, as the bytes of an integer. A run's
+# `turn` chooses among the first three, of which the middle one is empty.
+_PREFIXES = np.dtype([("words", "i8", 4), ("lengths", "i8", 4)])
+_BACKWARD, _ONWARD, _FORWARD, _STEP = range(4)
 
 
 class StepPayloads(NamedTuple):
@@ -42,70 +43,64 @@ class Address(NamedTuple):
 
 @inlined
 def _put_prefix(data: Any, size: int, prefixes: Any, which: int) -> int:
-    for offset in range(_PREFIX_BYTES):
-        data[np.uintp(size + offset)] = prefixes.bytes[which, offset]
-    return size + prefixes.lengths[which]
+    store_bytes(data, size, prefixes.words[np.uintp(which)])
+    return size + prefixes.lengths[np.uintp(which)]
 
 
 @inlined
-def _int_length(value: int) -> int:
-    length = 1
-    for bits in (5, 12, 19, 26):
-        length += np.uint64(value + (1 << bits)) >= np.uint64(4 << bits)  # type: ignore[assignment]
-    return length
-
-
-@inlined
-def _put_int(data: Any, size: int, value: int, length: int) -> int:
-    """Lengths vary at random, so the last three bytes are written without a branch, highest first."""
-    last = size + length - 1
-    for place in range(3, length):
-        data[np.uintp(last - place)] = (value >> 7 * place) | 0x80
-    data[np.uintp(max(last - 2, size))] = (value >> 14) | 0x80
-    data[np.uintp(max(last - 1, size))] = (value >> 7) | 0x80
-    data[np.uintp(last)] = value & 0x7F
-    return last + 1
+def _put_int(data: Any, size: int, value: int, most_bytes: int) -> int:
+    """Lengths vary at random, so there is no branch: the longest form is made, and its start shifted away."""
+    word, length = value & 0x7F, 1
+    for place in range(1, most_bytes):
+        word = word << 8 | (value >> 7 * place) & 0x7F | 0x80
+        least = 1 << 7 * place - 2
+        length += np.uint64(value + least) >= np.uint64(4 * least)  # type: ignore[assignment]
+    store_bytes(data, size, word >> 8 * (most_bytes - length))
+    return size + length
 
 
 @inlined
 def _put_run(data: Any, size: int, prefixes: Any, run: Any) -> int:
-    if run.turn:
-        size = _put_prefix(data, size, prefixes, _STEP + run.turn)
+    size = _put_prefix(data, size, prefixes, _ONWARD + run.turn)
     size = _put_prefix(data, size, prefixes, _STEP)
     # The board's clock has 32 bits, so a long pause wraps with it.
-    for value in (np.int64(np.int32(run.interval)), np.int64(run.count), np.int64(run.add)):
-        size = _put_int(data, size, value, _int_length(value))  # type: ignore[arg-type]
-    return size
+    size = _put_int(data, size, int(np.int32(run.interval)), 5)
+    size = _put_int(data, size, run.count, 2)
+    return _put_int(data, size, run.add, 3)
 
 
 @inlined
-def _order_key(runs: Any, cursor: int, motor: int) -> int:
-    """The time of the first step of the motor's next run, with the motor in its low bits."""
-    if cursor == len(runs):
-        return _NEVER
-    run = runs[np.uintp(cursor)]
+def _order_key(run: Any, motor: int) -> int:
+    """The time of the run's first step, with the motor in its low bits."""
     return (run.base_ticks + run.interval) * MAX_MOTORS + motor
 
 
 @kernel
 def _encode(
-    runs: Any, prefixes: Any, cursors: Any, keys: Any, data: Any, table: Any, release_ticks: Any
+    runs: Runs, prefixes: Any, cursors: Any, keys: Any, data: Any, table: Any, release_ticks: Any
 ) -> int:
     """Returns the count of payloads. `table` has a row each for ends, due times and slot ends."""
-    for motor in range(MAX_MOTORS):
-        keys[motor] = _order_key(runs[motor], 0, motor)
+    rows, counts = runs
+    for motor in range(len(counts)):
+        rows[motor, counts[motor]].base_ticks = _NEVER // MAX_MOTORS
+        rows[motor, counts[motor]].interval = 0
+        keys[motor] = _order_key(rows[motor, 0], motor)
     size, payload, payload_start = 0, -1, -MAX_PAYLOAD
     for slot in range(len(release_ticks)):
         key = min(min(keys[0], keys[1]), min(keys[2], keys[3]))
         motor = key & (MAX_MOTORS - 1)
-        run = runs[motor][np.uintp(cursors[motor])]
-        cursors[motor] += 1
-        keys[motor] = _order_key(runs[motor], cursors[motor], motor)
+        cursor = cursors[motor]
+        run = rows[motor, np.uintp(cursor)]
+        cursors[motor] = cursor + 1
+        keys[motor] = _order_key(rows[motor, np.uintp(cursor + 1)], motor)
+        release_ticks[slot] = run.base_ticks
         start, size = size, _put_run(data, size, prefixes[motor], run)
-        if size - payload_start > MAX_PAYLOAD:
-            payload, payload_start = payload + 1, start
-            table[1, payload] = key // MAX_MOTORS
-        table[0, payload], table[2, payload], release_ticks[slot] = size, slot + 1, run.base_ticks
+        # The next payload's due time is written each time, and kept only if this run begins it.
+        table[1, np.uintp(payload + 1)] = key // MAX_MOTORS
+        begins_payload = size - payload_start > MAX_PAYLOAD
+        payload += begins_payload
+        payload_start = start if begins_payload else payload_start
+        table[0, np.uintp(payload)], table[2, np.uintp(payload)] = size, slot + 1
     return payload + 1
 
 
@@ -124,17 +119,16 @@ class Encoder:
                 (_FORWARD, dictionary.encode("set_next_step_dir", oid=oid, dir=int(not is_inverted))),
                 (_STEP, queue_step.encoded_id + encode_int(oid)),
             ):
-                prefixes["bytes"][which, : len(prefix)] = list(prefix)
+                prefixes["words"][which] = int.from_bytes(prefix, "little")
                 prefixes["lengths"][which] = len(prefix)
 
-    def encode(self, runs: Sequence[NDArray[Any]], reset_ticks: int | None = None) -> StepPayloads:
+    def encode(self, runs: Runs, reset_ticks: int | None = None) -> StepPayloads:
         """With `reset_ticks`, the payloads begin by setting each stepper's clock to that time."""
-        count = sum(map(len, runs))
-        padded = (*runs, *[runs[0][:0]] * (MAX_MOTORS - len(runs)))
+        count = int(runs.counts.sum())
         data = np.empty((count + 1) * _LONGEST_RUN_BYTES, np.uint8)
-        table, release_ticks = np.empty((3, count // 2 + 1), np.int64), np.empty(count, np.int64)
-        cursors, keys = np.zeros((2, MAX_MOTORS), np.int64)
-        table = table[:, : _encode(padded, self._prefixes, cursors, keys, data, table, release_ticks)]
+        table, release_ticks = np.empty((3, count // 2 + 2), np.int64), np.empty(count, np.int64)
+        cursors, keys = np.zeros(MAX_MOTORS, np.int64), np.full(MAX_MOTORS, _NEVER)
+        table = table[:, : _encode(runs, self._prefixes, cursors, keys, data, table, release_ticks)]
         steps = data[: table[0, -1] if count else 0].tobytes()
         if reset_ticks is not None:
             (resets,) = pack_commands(

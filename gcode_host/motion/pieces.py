@@ -77,7 +77,7 @@ def pieces_of(moves: Moves) -> NDArray[Any]:
 @inlined
 def piece_at(pieces: Any, index: int, time_s: float, delay_s: float) -> int:
     """The piece, from `index` on, that is playing when the path is delayed by this much."""
-    while pieces[index + 1].start_s + delay_s <= time_s:
+    while pieces[np.uintp(index + 1)].start_s + delay_s <= time_s:
         index += 1
     return index
 

@@ -28,6 +28,8 @@ _MESH_ERROR_MM = 1.5e-3
 _SHORTEST_MESH_SEGMENT_MM = 0.25
 _MOST_PARTS = 4096
 
+# How far one delayed copy of the planned path has come.
+_COPY = np.dtype([("piece", "i8"), ("until_s", "f8")])
 BREACH = np.dtype([("verdict", "i8"), ("tower", "i8"), ("excess_mm", "f8"), ("time_s", "f8")])
 
 
@@ -50,30 +52,78 @@ class _Stretch(NamedTuple):
 
 
 @inlined
-def _plus(total: Point, weights: Any, x: float, y: float, z: float) -> Point:
-    return total[X] + weights[X] * x, total[Y] + weights[Y] * y, total[Z] + weights[Z] * z
+def _plus(total: Point, weights: Point, point: Point) -> Point:
+    return (
+        total[X] + weights[X] * point[X],
+        total[Y] + weights[Y] * point[Y],
+        total[Z] + weights[Z] * point[Z],
+    )
 
 
 @inlined
-def _stretch_from(pieces: Any, impulses: Any, cursors: Any, start_s: float, end_s: float) -> _Stretch:
-    position = speed = accel = (0.0, 0.0, 0.0)
-    for copy in range(len(impulses)):
-        delay_s, weights = impulses[copy].delay_s, impulses[copy].weight
-        cursors[copy] = piece_at(pieces, cursors[copy], start_s, delay_s)
-        piece, at_s = pieces[cursors[copy]], start_s - delay_s
-        end_s = min(end_s, pieces[cursors[copy] + 1].start_s + delay_s)
-        position = _plus(
-            position,
-            weights,
-            position_mm(piece, X, at_s),
-            position_mm(piece, Y, at_s),
-            position_mm(piece, Z, at_s),
-        )
-        speed = _plus(
-            speed, weights, speed_mm_s(piece, X, at_s), speed_mm_s(piece, Y, at_s), speed_mm_s(piece, Z, at_s)
-        )
-        accel = _plus(accel, weights, piece.accel_mm_s2[X], piece.accel_mm_s2[Y], piece.accel_mm_s2[Z])
-    return _Stretch(start_s, end_s, position, speed, accel)
+def _with_piece(stretch: _Stretch, piece: Any, impulse: Any, sign: float) -> _Stretch:
+    """Add a delayed copy of the piece to the stretch, or with a `sign` of -1 take it away."""
+    start_s, end_s, position, speed, accel = stretch
+    at_s = start_s - impulse.delay_s
+    weights = sign * impulse.weight[X], sign * impulse.weight[Y], sign * impulse.weight[Z]
+    own_position = position_mm(piece, X, at_s), position_mm(piece, Y, at_s), position_mm(piece, Z, at_s)
+    own_speed = speed_mm_s(piece, X, at_s), speed_mm_s(piece, Y, at_s), speed_mm_s(piece, Z, at_s)
+    own_accel = piece.accel_mm_s2[X], piece.accel_mm_s2[Y], piece.accel_mm_s2[Z]
+    return _Stretch(
+        start_s,
+        end_s,
+        _plus(position, weights, own_position),
+        _plus(speed, weights, own_speed),
+        _plus(accel, weights, own_accel),
+    )
+
+
+@inlined
+def _first_stretch(pieces: Any, impulses: Any, copies: Any, start_s: float) -> _Stretch:
+    """The sum of all the copies, at one instant."""
+    rest = 0.0, 0.0, 0.0
+    stretch = _Stretch(start_s, start_s, rest, rest, rest)
+    for index in range(len(impulses)):
+        copy, delay_s = copies[index], impulses[index].delay_s
+        copy.piece = piece_at(pieces, copy.piece, start_s, delay_s)
+        copy.until_s = pieces[copy.piece + 1].start_s + delay_s
+        stretch = _with_piece(stretch, pieces[copy.piece], impulses[index], 1.0)
+    return stretch
+
+
+@inlined
+def _next_change(copies: Any) -> tuple[int, float]:
+    """The copy whose piece ends first, and when."""
+    first, first_s = 0, copies[0].until_s
+    for index in range(1, len(copies)):
+        first = index if copies[index].until_s < first_s else first
+        first_s = min(first_s, copies[index].until_s)
+    return first, first_s
+
+
+@inlined
+def _next_stretch(
+    pieces: Any, impulses: Any, copies: Any, last: _Stretch, ending: int, edge_s: float
+) -> tuple[_Stretch, int]:
+    """Only the copy whose piece has ended changes. Also returns the copy that ends the new stretch."""
+    time_s = last.end_s
+    position = (
+        _coordinate_mm(last, X, time_s),
+        _coordinate_mm(last, Y, time_s),
+        _coordinate_mm(last, Z, time_s),
+    )
+    elapsed_s = time_s - last.start_s
+    speed = _plus(last.speed_mm_s, (elapsed_s, elapsed_s, elapsed_s), last.accel_mm_s2)
+    stretch = _Stretch(time_s, time_s, position, speed, last.accel_mm_s2)
+    copy, impulse = copies[np.uintp(ending)], impulses[np.uintp(ending)]
+    if copy.until_s <= time_s:
+        stretch = _with_piece(stretch, pieces[np.uintp(copy.piece)], impulse, -1.0)
+        copy.piece += 1
+        stretch = _with_piece(stretch, pieces[np.uintp(copy.piece)], impulse, 1.0)
+        copy.until_s = pieces[np.uintp(copy.piece + 1)].start_s + impulse.delay_s
+    ending, end_s = _next_change(copies)
+    end_s = max(min(end_s, edge_s), time_s)
+    return _Stretch(time_s, end_s, stretch.position_mm, stretch.speed_mm_s, stretch.accel_mm_s2), ending
 
 
 @inlined
@@ -169,7 +219,7 @@ def _mesh_parts(stretch: _Stretch, flat2: float, left_s: float, mesh: Mesh) -> i
 def _trace_towers(
     pieces: Any,
     impulses: Any,
-    cursors: Any,
+    copies: Any,
     mesh: Mesh,
     towers: Any,
     guard_mm: float,
@@ -184,15 +234,17 @@ def _trace_towers(
     count = 0
     for window in range(len(edges_s)):
         # An edge is always solved from what follows it, so that not even rounding depends on the batch.
-        stretch = _stretch_from(pieces, impulses, cursors, time_s, time_s)
+        stretch, ending = _first_stretch(pieces, impulses, copies, time_s), 0
         rise_mm = _solve_point(stretch, time_s, towers, mesh, guard_mm, heights_mm, 2 * count, breaches[0])
         if window == len(window_ends):
             break
         while time_s < edges_s[window + 1]:
             if count + 1 == len(knots_s):
                 return False
-            if time_s >= stretch.end_s:
-                stretch = _stretch_from(pieces, impulses, cursors, time_s, edges_s[window + 1])
+            while time_s >= stretch.end_s:
+                stretch, ending = _next_stretch(
+                    pieces, impulses, copies, stretch, ending, edges_s[window + 1]
+                )
             end_s = _next_knot_s(stretch, time_s, rod_mm, rise_mm, mesh)
             for half in range(1, 3):
                 at_s = end_s if half == 2 else (time_s + end_s) / 2
@@ -200,7 +252,7 @@ def _trace_towers(
                     stretch, at_s, towers, mesh, guard_mm, heights_mm, 2 * count + half, breaches[0]
                 )
             count += 1
-            time_s = knots_s[count] = end_s
+            time_s = knots_s[np.uintp(count)] = end_s
         window_ends[window] = count
     return True
 
@@ -217,9 +269,9 @@ def trace_towers(
     capacity = (3 + len(impulses)) * len(pieces) + 16 * len(edges_s)
     while True:
         segments = empty_segments(3, capacity, len(edges_s) - 1)
-        cursors, breaches = np.zeros(len(impulses), np.int64), np.zeros(1, BREACH)
+        copies, breaches = np.zeros(len(impulses), _COPY), np.zeros(1, BREACH)
         if _trace_towers(
-            pieces, impulses, cursors, corrections.mesh, towers, guard_mm, edges_s, segments, breaches
+            pieces, impulses, copies, corrections.mesh, towers, guard_mm, edges_s, segments, breaches
         ):
             return segments, breaches[0]
         capacity *= 4

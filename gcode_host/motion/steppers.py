@@ -13,8 +13,8 @@ from gcode_host.motion.extrusion import trace_extruder
 from gcode_host.motion.limits import Limits
 from gcode_host.motion.moves import Fault, JobFault, Moves, source_of
 from gcode_host.motion.pieces import pieces_of
-from gcode_host.motion.runs import Motor
-from gcode_host.motion.segments import Floats, Segments, trace_towers
+from gcode_host.motion.runs import Motors, Track
+from gcode_host.motion.segments import Floats, trace_towers
 from gcode_host.protocol.dictionary import Dictionary
 from kinematics.towers import ALLOWED
 
@@ -50,20 +50,23 @@ class Stretch(NamedTuple):
 
 
 class Steppers:
-    """`payloads` may run on several threads. Each motor then takes the stretches in turn."""
+    """`payloads` may run on several threads. Each board's motors then take the stretches in turn."""
 
     def __init__(
         self, limits: Limits, wiring: Mapping[str, Wiring], boards: Mapping[str, BoardTiming]
     ) -> None:
         self._limits, self._boards = limits, boards
         self._steppers = limits.machine.steppers
-        zeros_mm = [*limits.delta.max_heights_mm, 0.0]
-        self.motors = [
-            Motor(stepper.step_distance_mm, zeros_mm[row]) for row, stepper in enumerate(self._steppers)
-        ]
         self._rows: dict[str, list[int]] = {}
         for row, stepper in enumerate(self._steppers):
             self._rows.setdefault(wiring[stepper.name].board, []).append(row)
+        zeros_mm = [*limits.delta.max_heights_mm, 0.0]
+        self._motors = {
+            board: Motors(
+                [self._steppers[row].step_distance_mm for row in rows], [zeros_mm[row] for row in rows]
+            )
+            for board, rows in self._rows.items()
+        }
         addresses = [
             Address(wiring[each.name].oid, wiring[each.name].invert_direction) for each in self._steppers
         ]
@@ -71,15 +74,18 @@ class Steppers:
             board: Encoder(boards[board].dictionary, [addresses[row] for row in rows])
             for board, rows in self._rows.items()
         }
-        self._turns = [0] * len(self.motors)
+        self._turns = dict.fromkeys(self._rows, 0)
         self._turn_changed = threading.Condition()
         self._has_failed = False
 
     def payloads(self, stretch: Stretch) -> dict[str, StepPayloads]:
         """Raises `JobFault`, before any step is made, if a point fails the kinematics."""
         try:
-            segments = self._trace(stretch)
-            return {board: self._board_payloads(board, stretch, segments) for board in self._rows}
+            tracks = self._trace(stretch)
+            return {
+                board: self._board_payloads(board, stretch, [tracks[row] for row in rows])
+                for board, rows in self._rows.items()
+            }
         except BaseException:
             with self._turn_changed:
                 self._has_failed = True
@@ -88,10 +94,10 @@ class Steppers:
 
     def resume_at(self, turn: int) -> None:
         """After a failure, go on with this stretch. It must restart the motors."""
-        self._turns, self._has_failed = [turn] * len(self.motors), False
+        self._turns = dict.fromkeys(self._rows, turn)
+        self._has_failed = False
 
-    def _trace(self, stretch: Stretch) -> list[tuple[Segments, int]]:
-        """For each motor, its segments and its row in them."""
+    def _trace(self, stretch: Stretch) -> list[Track]:
         pieces, delta = pieces_of(stretch.moves), self._limits.delta
         guard_mm = float(self._limits.rules["guard_mm"][0])
         towers, breach = trace_towers(pieces, stretch.corrections, delta.towers, guard_mm, stretch.edges_s)
@@ -102,35 +108,33 @@ class Steppers:
             raise JobFault(
                 source_of(move), Fault(error.kind, detail, tower=error.joint, excess_mm=error.excess)
             )
-        traced = [(towers, row) for row in range(3)]
+        tracks = [Track.of(towers, row) for row in range(3)]
         for extruder in self._steppers[3:]:
             smooth_s = stretch.corrections.smooth_s
-            traced.append((trace_extruder(pieces, smooth_s, extruder.step_distance_mm, stretch.edges_s), 0))
-        return traced
+            tracks.append(
+                Track.of(trace_extruder(pieces, smooth_s, extruder.step_distance_mm, stretch.edges_s), 0)
+            )
+        return tracks
 
-    def _board_payloads(
-        self, board: str, stretch: Stretch, traced: list[tuple[Segments, int]]
-    ) -> StepPayloads:
+    def _board_payloads(self, board: str, stretch: Stretch, tracks: list[Track]) -> StepPayloads:
         edges_ticks = np.array(
             list(map(self._boards[board].ticks_at, (stretch.edges_s + stretch.print_offset_s).tolist()))
         )
         reset_ticks = int(edges_ticks[0]) if stretch.restarts else None
-        runs = []
-        for motor in self._rows[board]:
-            segments, row = traced[motor]
-            with self._in_turn(motor, stretch.turn):
-                if reset_ticks is not None:
-                    self.motors[motor].restart(segments.positions_mm[row, 0], reset_ticks)
-                runs.append(self.motors[motor].follow(segments, row, edges_ticks, stretch.ends_run))
+        motors = self._motors[board]
+        with self._in_turn(board, stretch.turn):
+            if reset_ticks is not None:
+                motors.restart([track.positions_mm[0] for track in tracks], reset_ticks)
+            runs = motors.follow(tracks, edges_ticks, stretch.ends_run)
         return self._encoders[board].encode(runs, reset_ticks)
 
     @contextmanager
-    def _in_turn(self, motor: int, turn: int) -> Iterator[None]:
+    def _in_turn(self, board: str, turn: int) -> Iterator[None]:
         with self._turn_changed:
-            self._turn_changed.wait_for(lambda: self._turns[motor] == turn or self._has_failed)
-            if self._turns[motor] != turn:
+            self._turn_changed.wait_for(lambda: self._turns[board] == turn or self._has_failed)
+            if self._turns[board] != turn:
                 raise RuntimeError("an earlier stretch has failed")
         yield
         with self._turn_changed:
-            self._turns[motor] += 1
+            self._turns[board] += 1
             self._turn_changed.notify_all()

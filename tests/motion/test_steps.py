@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from gcode_host.motion.direct import DirectMove
+from gcode_host.motion.encode import Address, Encoder
+from gcode_host.motion.extrusion import trace_extruder
 from gcode_host.motion.framing import frame_payloads
 from gcode_host.motion.moves import JobFault, durations_s
-from gcode_host.motion.runs import Motor
-from gcode_host.motion.segments import Segments
+from gcode_host.motion.pieces import pieces_of
+from gcode_host.motion.runs import RUN, Motors, Runs, Track
 from gcode_host.motion.shaping import impulses
 from gcode_host.protocol.frames import encode_frame
 from tests.motion.support import SHAPED, START, Player, carriages_mm, chunks_of, plan, planned_mm, random_job
@@ -67,6 +69,51 @@ def test_shaping_and_pressure_advance_follow_their_definitions(seed):
     assert abs(player.steps_at(times_s + lead_s) - ideal).max() < 0.9
 
 
+@pytest.mark.parametrize("smooth_s", [1e-5, 1e-3, 0.2])
+@pytest.mark.parametrize("late_s", [0, 1e6])
+def test_smoothed_filament_follows_its_definition_for_any_window_and_late_in_a_job(smooth_s, late_s):
+    moves = plan(random_job(5, 25), SHAPED)
+    edges_s = np.arange(0, durations_s(moves).sum(), 0.25)
+    late = moves.copy()
+    late["start_s"] += late_s
+    knots_s, (positions_mm,), ends = trace_extruder(pieces_of(late), smooth_s, 0.002, edges_s + late_s)
+    knots = np.random.default_rng(0).integers(ends[-1], size=60)
+    offsets_s = np.linspace(-smooth_s / 2, smooth_s / 2, 20_001)
+    for knot in knots:
+        points_mm, lead_mm = planned_mm(moves, knots_s[knot] - late_s + offsets_s)
+        ideal_mm = np.average(points_mm[:, 3] + lead_mm, weights=smooth_s / 2 - abs(offsets_s))
+        assert positions_mm[2 * knot] == pytest.approx(ideal_mm, abs=2e-4)
+
+
+@pytest.mark.parametrize("clock_hz", [16e6, 72e6, 520e6])
+@pytest.mark.parametrize(("steps", "speed", "accel"), [(90, 9, 3), (4000, 20, 100), (600_000, 50, 80)])
+def test_slow_and_very_fast_steps_keep_their_tolerance(steps, speed, accel, clock_hz):
+    move, player = DirectMove(40, speed, accel), Player()
+    player._decode(move.payloads(player.dictionary, [(0, steps, False)], 10**12, clock_hz))
+    midpoints_mm = (np.arange(steps) + 0.5) * 40 / steps
+    from_end_mm = np.minimum(midpoints_mm, 40 - midpoints_mm)
+    ramp_mm = np.minimum(from_end_mm, speed**2 / accel / 2)
+    from_end_s = np.sqrt(2 * ramp_mm / accel) + (from_end_mm - ramp_mm) / speed
+    due_s = np.where(midpoints_mm < 20, from_end_s, move.duration_s - from_end_s)
+    assert abs((np.array(player.ticks[0]) - 10**12) / clock_hz - due_s).max() < 25.05e-6
+    assert (np.diff(player.ticks[0]) > 0).all()
+
+
+def test_runs_are_encoded_as_the_dictionary_encodes_them():
+    dictionary = Player().dictionary
+    edges = [sign * (1 << bits) + nudge for bits in (5, 12, 19, 26) for sign in (-1, 3) for nudge in (-1, 0)]
+    values = [
+        (interval, count, add)
+        for interval in (1, 2**31 - 1, 2**31, 2**32 - 1, *(edge % 2**32 for edge in edges))
+        for count in (1, 95, 96, 2048)
+        for add in (-32767, 0, 32767, *edges[:8])
+    ]
+    rows = np.array([[(0, *each, 0) for each in [*values, (0, 0, 0)]]], RUN)
+    payloads = Encoder(dictionary, [Address(200, False)]).encode(Runs(rows, np.array([len(values)])))
+    commands = dictionary.decode_commands(payloads.data)
+    assert [(fields["interval"], fields["count"], fields["add"]) for _, fields in commands] == values
+
+
 def test_payloads_tell_when_they_are_due_and_when_slots_come_free():
     player = Player().run(moves_only(random_job(4)), stretch_s=3)
     due_ticks = np.concatenate([each.due_ticks for each in player.payloads])
@@ -83,15 +130,16 @@ def steps_of_a_graze(peak_s, windows_at_once):
     """A motor rises just past the midpoint after its 20th step, for 0.1 ms round `peak_s`, and falls back."""
     knots_s = np.array([0.0, 0.25, 0.5])
     positions = 20.5 + 300 * (50e-6**2 - (np.linspace(0, 0.5, 5) - peak_s) ** 2)
-    motor = Motor(1.0)
-    motor.restart(positions[0], 0)
+    motors = Motors([1.0], [0.0])
+    motors.restart([positions[0]], 0)
     runs = []
     for first in range(0, 2, windows_at_once):
         last = first + windows_at_once
         edges_s = knots_s[first : last + 1]
         window_ends = np.arange(windows_at_once) + 1
-        segments = Segments(edges_s, positions[None, 2 * first : 2 * last + 1].copy(), window_ends)
-        runs += motor.follow(segments, 0, edges_s * 16e6, ends_run=last == 2).tolist()
+        track = Track(edges_s, positions[2 * first : 2 * last + 1], window_ends)
+        (rows,), (count,) = motors.follow([track], edges_s * 16e6, ends_run=last == 2)
+        runs += rows[:count].tolist()
     return runs
 
 
