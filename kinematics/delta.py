@@ -7,7 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kinematics.towers import ALLOWED, TOWER, UNREACHABLE, first_refusal, solve_heights, solve_peaks
+from kinematics.towers import (
+    ALLOWED,
+    TOWER,
+    UNREACHABLE,
+    first_refusal,
+    solve_heights,
+    solve_peaks,
+    solve_positions,
+)
 from kinematics.verdicts import KinematicsError, OutOfTravel, Unreachable
 
 Floats = NDArray[np.float64]
@@ -91,22 +99,9 @@ class Delta:
     def forward(self, heights_mm: ArrayLike) -> Floats:
         """The nozzle position below three carriages. Raises `Unreachable` if the rods cannot meet."""
         heights = _triples(heights_mm)
-        x_mm, y_mm, rod_mm = self.towers["x_mm"], self.towers["y_mm"], self.towers["rod_mm"]
-        # Subtracting the first rod's sphere from the others leaves a line, XY = origin + slope * Z,
-        # with Z measured from the first carriage.
-        across = np.linalg.inv(np.array([x_mm[1:] - x_mm[0], y_mm[1:] - y_mm[0]]))
-        with np.errstate(invalid="ignore", over="ignore"):
-            above_mm = heights[..., 1:] - heights[..., :1]
-            origin_mm = (above_mm**2 + rod_mm[0] ** 2 - rod_mm[1:] ** 2) / 2 @ across
-            slope = -above_mm @ across
-            from_tower_mm = origin_mm - (x_mm[0], y_mm[0])
-            square = 1 + (slope**2).sum(-1)
-            half_linear = (slope * from_tower_mm).sum(-1)
-            constant = (from_tower_mm**2).sum(-1) - rod_mm[0] ** 2
-            z_mm = ((-half_linear - np.sqrt(half_linear**2 - square * constant)) / square)[..., None]
-            position_mm = np.concatenate([origin_mm + slope * z_mm, heights[..., :1] + z_mm], axis=-1)
-        apart = np.flatnonzero(~np.isfinite(position_mm).all(-1))
-        if len(apart):
+        position_mm = np.empty_like(heights)
+        if not solve_positions(self.towers, heights.reshape(-1), position_mm.reshape(-1)):
+            apart = np.flatnonzero(~np.isfinite(position_mm).all(-1))
             raise Unreachable("the rods cannot meet at these carriage heights", index=int(apart[0]))
         return position_mm
 

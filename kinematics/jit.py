@@ -18,6 +18,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 
+from kinematics.cache_misses import remedies
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
@@ -26,8 +28,9 @@ _IMPORT = re.compile(rb"^from ((?:gcode_host|kinematics)[.\w]*) import", re.MULT
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 KERNELS: dict[Callable[..., Any], Any] = {}  # numba's dispatcher for each kernel that has been imported
 
-COMPILING_ONCE = "Compiling kernels. This happens once, and takes up to half a minute."
-COMPILING_EACH_TIME = (
+READ_ONLY = "read-only"  # annotates a kernel's array that is made from `bytes`
+_COMPILING_ONCE = "Compiling kernels. This happens once, and takes up to half a minute."
+_COMPILING_EACH_TIME = (
     "Compiling kernels, as on every run: there is no folder to keep them in. "
     "Set NUMBA_CACHE_DIR to one that you can write to."
 )
@@ -62,11 +65,18 @@ class _SealedCache(caching.FunctionCache):  # type: ignore[misc]
         self._seal = Path(self.cache_path, f"{self._stem}.crc")
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
+        compiled = self._load(signature, target_context)
+        if compiled is None and remedies:
+            remedies.pop()()
+            return self._load(signature, target_context)
+        return compiled
+
+    def _load(self, signature: Any, target_context: Any) -> Any:
         if not self._is_intact():
             return None
         # numba's ordinary method first loads the whole compiler, which takes a third of a short run.
         # A kernel that allocates nothing needs none of that.
-        load = getattr(self, "_load_overload", super().load_overload)
+        load: Any = getattr(self, "_load_overload", super().load_overload)
         return load(signature, target_context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -120,7 +130,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         log = logging.getLogger(__name__)
         if not self._has_spoken:
             self._has_spoken = True
-            log.warning(COMPILING_ONCE if dispatcher.stats.cache_path else COMPILING_EACH_TIME)
+            log.warning(_COMPILING_ONCE if dispatcher.stats.cache_path else _COMPILING_EACH_TIME)
         log.warning("  %s", function.__name__.strip("_").replace("_", " "))
 
     def on_end(self, ended: Any) -> None:

@@ -1,14 +1,17 @@
 """Kernels for the towers of a linear delta. This is the only inverse kinematics."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinematics.jit import inlined, kernel
 
 # A tower stands at the effective radius. `top_mm` is its carriage's height at the switch.
 TOWER = np.dtype([("x_mm", "f8"), ("y_mm", "f8"), ("rod_mm", "f8"), ("top_mm", "f8")], align=True)
+Towers = Annotated[NDArray[Any], TOWER]
+Floats = NDArray[np.float64]
 
 ALLOWED, UNREACHABLE, OUT_OF_TRAVEL = 0, 1, 2
 
@@ -82,8 +85,17 @@ def move_peak_mm(tower: Any, start: Any, end: Any) -> float:
     return inner_mm if inner_mm > end_mm else end_mm
 
 
+@inlined
+def _lower_crossing_mm(x_mm: float, y_mm: float, slope_x: float, slope_y: float, radius_mm2: float) -> float:
+    """The lower Z at which a line through (x, y, 0) meets a sphere about the origin. NaN if it misses."""
+    square = 1 + slope_x * slope_x + slope_y * slope_y
+    half_linear_mm = slope_x * x_mm + slope_y * y_mm
+    constant_mm2 = x_mm * x_mm + y_mm * y_mm - radius_mm2
+    return (-half_linear_mm - math.sqrt(half_linear_mm * half_linear_mm - square * constant_mm2)) / square
+
+
 @kernel
-def solve_heights(towers: Any, points_mm: Any, heights_mm: Any) -> bool:
+def solve_heights(towers: Towers, points_mm: Floats, heights_mm: Floats) -> bool:
     """Fill flat `heights_mm` from flat XYZ triples. True if every point is allowed."""
     a, b, c = towers[0], towers[1], towers[2]
     refused = 0
@@ -99,13 +111,45 @@ def solve_heights(towers: Any, points_mm: Any, heights_mm: Any) -> bool:
 
 
 @kernel
-def solve_peaks(towers: Any, start: Any, end: Any, peaks_mm: Any) -> None:
+def solve_positions(towers: Towers, heights_mm: Floats, points_mm: Floats) -> bool:
+    """Fill flat XYZ triples from flat triples of heights. True if the rods meet at every one.
+
+    Subtracting the first rod's sphere from the others leaves a line, XY = origin + slope * Z, with Z
+    measured from the first carriage. The nozzle is where that line leaves the first sphere downwards.
+    """
+    a, b, c = towers[0], towers[1], towers[2]
+    a_x_mm, a_y_mm, rod_mm2 = a.x_mm, a.y_mm, a.rod_mm**2
+    b_x_mm, b_y_mm, c_x_mm, c_y_mm = b.x_mm - a_x_mm, b.y_mm - a_y_mm, c.x_mm - a_x_mm, c.y_mm - a_y_mm
+    per_mm2 = 1 / (b_x_mm * c_y_mm - c_x_mm * b_y_mm)
+    x_per_b, x_per_c = c_y_mm * per_mm2, -b_y_mm * per_mm2
+    y_per_b, y_per_c = -c_x_mm * per_mm2, b_x_mm * per_mm2
+    b_shorter_mm2, c_shorter_mm2 = rod_mm2 - b.rod_mm**2, rod_mm2 - c.rod_mm**2
+    apart = 0
+    for point in range(len(heights_mm) // 3):
+        row = 3 * point
+        a_mm = heights_mm[row]
+        b_mm, c_mm = heights_mm[row + 1] - a_mm, heights_mm[row + 2] - a_mm
+        b_mm2, c_mm2 = (b_mm * b_mm + b_shorter_mm2) / 2, (c_mm * c_mm + c_shorter_mm2) / 2
+        origin_x_mm, origin_y_mm = b_mm2 * x_per_b + c_mm2 * x_per_c, b_mm2 * y_per_b + c_mm2 * y_per_c
+        slope_x, slope_y = -(b_mm * x_per_b + c_mm * x_per_c), -(b_mm * y_per_b + c_mm * y_per_c)
+        z_mm = _lower_crossing_mm(origin_x_mm - a_x_mm, origin_y_mm - a_y_mm, slope_x, slope_y, rod_mm2)
+        points_mm[row] = origin_x_mm + slope_x * z_mm
+        points_mm[row + 1] = origin_y_mm + slope_y * z_mm
+        points_mm[row + 2] = a_mm + z_mm
+        apart += not abs(a_mm + z_mm) < math.inf
+    return apart == 0
+
+
+@kernel
+def solve_peaks(towers: Towers, start: Floats, end: Floats, peaks_mm: Floats) -> None:
     for index in range(3):
         peaks_mm[index] = move_peak_mm(towers[index], start, end)
 
 
 @kernel
-def first_refusal(towers: Any, points_mm: Any, heights_mm: Any) -> tuple[int, int, int, float]:
+def first_refusal(
+    towers: Towers, points_mm: Annotated[Floats, 2], heights_mm: Annotated[Floats, 2]
+) -> tuple[int, int, int, float]:
     """Row, tower, verdict and excess of the first height that is not allowed."""
     for row in range(len(points_mm)):
         for index in range(3):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -5,6 +7,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A command that a test starts compiles only the kernels that it calls.
+os.environ["GCODE_HOST_LAZY_KERNELS"] = "1"
 
 
 @pytest.fixture(autouse=True)

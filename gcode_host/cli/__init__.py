@@ -12,6 +12,7 @@ import click
 
 from gcode_host import __version__
 from gcode_host.errors import HostError
+from kinematics.cache_misses import remedies
 
 _OBJECTS_PER_COLLECTION = 200_000
 
@@ -62,6 +63,17 @@ def cli() -> None:
     """A host for linear delta 3D printers whose boards run Klipper's firmware."""
 
 
+def _compile_all_kernels() -> None:
+    from gcode_host.kernels import compile_in_workers, find_kernels
+
+    names = find_kernels()
+    label = "Compiling kernels. This happens once."
+    done = compile_in_workers(names)
+    with click.progressbar(done, len(names), label, show_eta=False, file=sys.stderr) as bar:
+        for _ in bar:
+            pass
+
+
 def main() -> None:
     # A closed standard stream would leave its descriptor to the next file opened, such as the serial port.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
@@ -74,4 +86,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # reports hold ° and µ, and the job's own text
+    if not os.environ.get("GCODE_HOST_LAZY_KERNELS"):
+        remedies.append(_compile_all_kernels)
     cli(prog_name="gcode-host")

@@ -1,7 +1,7 @@
 """Runs as the board's commands: merged across motors by time, and packed into frame payloads."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +77,13 @@ def _order_key(run: Any, motor: int) -> int:
 
 @kernel
 def _encode(
-    runs: Runs, prefixes: Any, cursors: Any, keys: Any, data: Any, table: Any, release_ticks: Any
+    runs: Runs,
+    prefixes: Annotated[Any, _PREFIXES],
+    cursors: Integers,
+    keys: Integers,
+    data: NDArray[np.uint8],
+    table: Annotated[Integers, 2],
+    release_ticks: Integers,
 ) -> int:
     """Returns the count of payloads. `table` has a row each for ends, due times and slot ends."""
     rows, counts = runs

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcode_host.motion.moves import E
-from gcode_host.motion.pieces import piece_at, position_mm, speed_mm_s
+from gcode_host.motion.pieces import Pieces, piece_at, position_mm, speed_mm_s
 from gcode_host.motion.segments import PARABOLA_ERROR, Floats, Segments, empty_segments, parts_needed
 from kinematics.jit import inlined, kernel
 
@@ -131,7 +131,7 @@ def _append(filament: _Filament, start_s: float, end_s: float, error_mm: float, 
 
 
 @kernel
-def _trace_extruder(pieces: Any, half_s: float, error_mm: float, edges_s: Any, out: Any) -> bool:
+def _trace_extruder(pieces: Pieces, half_s: float, error_mm: float, edges_s: Floats, out: Segments) -> bool:
     """False if `out` is too small."""
     knots_s, positions_mm, window_ends = out
     time_s = knots_s[0] = edges_s[0]

@@ -1,12 +1,12 @@
 """Frames in bulk, for a stream that is written to a file rather than to a board."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcode_host.protocol.frames import FRAME_OVERHEAD, SEQUENCE_MASK, SYNC, crc16, encode_frame
-from kinematics.jit import inlined, kernel
+from kinematics.jit import READ_ONLY, inlined, kernel
 
 _SEQUENCE_MARK = encode_frame(0, b"")[1]
 _STRIDE = 8
@@ -41,7 +41,12 @@ def _crc(data: Any, start: int, end: int) -> int:
 
 
 @kernel
-def _frame(payloads: Any, ends: Any, sequence: int, frames: Any) -> None:
+def _frame(
+    payloads: Annotated[NDArray[np.uint8], READ_ONLY],
+    ends: NDArray[np.int64],
+    sequence: int,
+    frames: NDArray[np.uint8],
+) -> None:
     start = 0
     for index in range(len(ends)):
         first, length = start + FRAME_OVERHEAD * index, ends[index] - start

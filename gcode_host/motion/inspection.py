@@ -1,10 +1,10 @@
 """Kernels that judge each move along its whole length, and find how fast it may go."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 from gcode_host.motion.mesh import Mesh, correction_mm
-from gcode_host.motion.moves import COLD, NEAR_LIMIT, UNHOMED, E, X, Y, Z
+from gcode_host.motion.moves import COLD, NEAR_LIMIT, UNHOMED, E, Moves, X, Y, Z
 from gcode_host.motion.rules import (
     BELOW_BED,
     CARRIAGE_ACCEL,
@@ -16,6 +16,7 @@ from gcode_host.motion.rules import (
     NOT_SLOWED,
     OUTSIDE_RADIUS,
     ROD_TOO_LEVEL,
+    RULES,
     STEP_RATE,
     TOO_COLD,
     TOO_LONG,
@@ -23,7 +24,7 @@ from gcode_host.motion.rules import (
     Z_SPEED,
 )
 from kinematics.jit import inlined, kernel
-from kinematics.towers import ALLOWED, ROUNDING_MM, judge, move_peak_mm, rod_rise_mm
+from kinematics.towers import ALLOWED, ROUNDING_MM, Towers, judge, move_peak_mm, rod_rise_mm
 
 Point = tuple[float, float, float]
 
@@ -256,7 +257,7 @@ def _inspect(move: Any, towers: Any, rules: Any, mesh: Mesh) -> None:
 
 
 @kernel
-def inspect_moves(moves: Any, towers: Any, rules: Any, mesh: Mesh) -> int:
+def inspect_moves(moves: Moves, towers: Towers, rules: Annotated[Any, RULES], mesh: Mesh) -> int:
     """Fill in each move's verdict and limits. Returns how many are refused."""
     refused = 0
     for index in range(len(moves)):

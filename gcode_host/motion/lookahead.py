@@ -7,9 +7,13 @@ the gentle plan's summit, which leaves at least the cruise ratio of the distance
 """
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
-from gcode_host.motion.moves import E, X, Y, Z
+import numpy as np
+from numpy.typing import NDArray
+
+from gcode_host.motion.moves import E, Moves, X, Y, Z
+from gcode_host.motion.rules import RULES
 from gcode_host.motion.traffic import limit_traffic
 from kinematics.jit import inlined, kernel
 
@@ -112,7 +116,12 @@ def _plan_hill(moves: Any, speeds2: Any, first: int, after: int, summit2: float,
 
 @kernel
 def plan_moves(
-    moves: Any, first_new: int, stops: bool, start_s: float, rules: Any, speeds2: Any
+    moves: Moves,
+    first_new: int,
+    stops: bool,
+    start_s: float,
+    rules: Annotated[Any, RULES],
+    speeds2: NDArray[np.float64],
 ) -> tuple[int, float]:
     """Plan every whole hill; with `stops`, the last ends at rest. Returns the count planned and their end.
 

@@ -5,7 +5,7 @@ the edge's height holds.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ _NEVER_MM = 1e9  # where a fade that is switched off starts
 class Mesh(NamedTuple):
     """A mesh as kernels take it. Change one with `with_offsets`."""
 
-    heights_mm: Floats  # [y, x], at least 2 by 2
+    heights_mm: Annotated[Floats, 2]  # [y, x], at least 2 by 2
     min_x_mm: float
     min_y_mm: float
     spacing_x_mm: float

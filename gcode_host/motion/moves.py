@@ -1,7 +1,7 @@
 """What flows through the pipeline: arrays of moves, with events between them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -56,7 +56,7 @@ MOVE = np.dtype(
         ("decel_s", "f8"),
     ]
 )
-Moves = NDArray[Any]
+Moves = Annotated[NDArray[Any], MOVE]
 NO_MOVES: Moves = np.zeros(0, MOVE)
 _RAW_MOVE = np.dtype((np.void, MOVE.itemsize))
 

@@ -1,7 +1,7 @@
 """The planned path as pieces of constant acceleration, end to end in time."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ PIECE = np.dtype(
         ("advance_s", "f8"),
     ]
 )
+Pieces = Annotated[NDArray[Any], PIECE]
 _LONG_AGO_S = 1000.0
 
 
@@ -48,7 +49,7 @@ def _phase(move: Any, phase: int) -> tuple[float, float, float]:
 
 
 @kernel
-def _fill(moves: Any, pieces: Any) -> int:
+def _fill(moves: Moves, pieces: Pieces) -> int:
     _set_piece(pieces[0], moves[0], moves[0].start_s - _LONG_AGO_S, 0.0, 0.0, 0.0)
     count, end_s = 1, 0.0
     for index in range(len(moves)):
@@ -68,7 +69,7 @@ def _fill(moves: Any, pieces: Any) -> int:
     return count + 2
 
 
-def pieces_of(moves: Moves) -> NDArray[Any]:
+def pieces_of(moves: Moves) -> Pieces:
     """One or more planned moves, with a rest before and after them. The last row only ends the one before."""
     pieces = np.empty(3 * len(moves) + 3, PIECE)
     return pieces[: _fill(moves, pieces)]

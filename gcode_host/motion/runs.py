@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gcode_host.motion.crossings import LEG, STROKE, Progress, cancel_jitter, cut_segment, time_legs
 from gcode_host.motion.fitting import (
     CLOSING,
+    FIT,
     OPENING,
     SPARE_TIMES,
     VERIFYING,
@@ -56,7 +57,7 @@ _DONE, _WINDOW_TOO_FULL, _TOO_MANY_RUNS = range(CLOSING + 1, CLOSING + 4)
 
 
 class Runs(NamedTuple):
-    rows: NDArray[Any]  # of `RUN`, one for each motor, each with a spare place after its last run
+    rows: Annotated[Any, RUN, 2]  # one for each motor, each with a spare place after its last run
     counts: NDArray[np.int64]
 
 
@@ -80,9 +81,9 @@ class _Windows(NamedTuple):
 class _Scratch(NamedTuple):
     """Room for one window. `times` and `strokes` have a row for each motor."""
 
-    legs: Any
-    times: Any
-    strokes: Any
+    legs: Annotated[Any, LEG]
+    times: Annotated[NDArray[np.float32], 2]
+    strokes: Annotated[Any, STROKE, 2]
 
 
 @inlined
@@ -180,7 +181,14 @@ def _note_run(motor: Any, fit: Any, times: Any, run: Any) -> None:
 
 
 @kernel
-def _make_runs(motors: Any, fits: Any, tracks: Any, windows: _Windows, scratch: _Scratch, runs: Any) -> None:
+def _make_runs(
+    motors: Annotated[Any, MOTOR],
+    fits: Annotated[Any, FIT],
+    tracks: tuple[Track, Track, Track, Track],
+    windows: _Windows,
+    scratch: _Scratch,
+    runs: Annotated[Any, RUN, 2],
+) -> None:
     """The motors go through each stage of a run together.
 
     A stage is one long chain of arithmetic, and the next hangs on its result. While one motor's is worked
@@ -228,7 +236,7 @@ class Motors:
 
     def follow(self, tracks: Sequence[Track], edges_ticks: Floats, ends_run: bool) -> Runs:
         """No run crosses a window's edge."""
-        padded = (*tracks, *[tracks[0]] * (MAX_MOTORS - len(tracks)))
+        padded: Any = (*tracks, *[tracks[0]] * (MAX_MOTORS - len(tracks)))
         windows = _Windows(edges_ticks, ends_run)
         capacity = 4 * int(tracks[0].window_ends[-1]) + len(self._scratch.legs)
         while True:

@@ -4,17 +4,17 @@ Within a segment, a motor follows the parabola through its positions at the star
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcode_host.motion.corrections import Corrections
+from gcode_host.motion.corrections import IMPULSE, Corrections
 from gcode_host.motion.mesh import Mesh, correction_mm
 from gcode_host.motion.moves import X, Y, Z
-from gcode_host.motion.pieces import piece_at, position_mm, speed_mm_s
+from gcode_host.motion.pieces import Pieces, piece_at, position_mm, speed_mm_s
 from kinematics.jit import inlined, kernel
-from kinematics.towers import ALLOWED, carriage_height_mm, is_allowed, judge
+from kinematics.towers import ALLOWED, Towers, carriage_height_mm, is_allowed, judge
 
 Floats = NDArray[np.float64]
 Point = tuple[float, float, float]
@@ -37,7 +37,8 @@ class Segments(NamedTuple):
     """Segments that fill a run of windows, for one or more motors."""
 
     knots_s: Floats  # one more than there are segments
-    positions_mm: Floats  # a row for each motor: at the first knot, then at each segment's middle and end
+    # A row for each motor: at the first knot, then at each segment's middle and end.
+    positions_mm: Annotated[Floats, 2]
     window_ends: NDArray[np.int64]  # the count of segments up to each window's end
 
 
@@ -217,15 +218,15 @@ def _mesh_parts(stretch: _Stretch, flat2: float, left_s: float, mesh: Mesh) -> i
 
 @kernel
 def _trace_towers(
-    pieces: Any,
-    impulses: Any,
-    copies: Any,
+    pieces: Pieces,
+    impulses: Annotated[Any, IMPULSE],
+    copies: Annotated[Any, _COPY],
     mesh: Mesh,
-    towers: Any,
+    towers: Towers,
     guard_mm: float,
-    edges_s: Any,
-    out: Any,
-    breaches: Any,
+    edges_s: Floats,
+    out: Segments,
+    breaches: Annotated[Any, BREACH],
 ) -> bool:
     """False if `out` is too small."""
     knots_s, heights_mm, window_ends = out

@@ -2,18 +2,20 @@
 
 import math
 from functools import lru_cache
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcode_host.sim.conditions import Conditions, Triple
 from gcode_host.sim.mechanics import Mechanics
-from gcode_host.sim.records import EXTRUDER, STAGE, Records
+from gcode_host.sim.records import EXTRUDER, STAGE, Chips, Motors, Runs, Stages
 from gcode_host.sim.runs import steps_due_by, ticks_at
 from gcode_host.sim.stage import locate_nozzle
 from kinematics.jit import kernel
 
 Floats = NDArray[np.float64]
+Matrix = Annotated[Floats, 2]
 
 _BELT_BEYOND_TRAVEL_MM = 60.0
 _ROD_SPACING_MM = 46.0
@@ -22,13 +24,13 @@ _RESTIFFEN_MM = 1.0
 
 @kernel
 def _foresee_nozzle(
-    stages: Records,
-    chips: Records,
-    motors: Records,
-    runs: Records,
-    later: Records,
+    stages: Stages,
+    chips: Chips,
+    motors: Motors,
+    runs: Runs,
+    later: Motors,
     times_s: Floats,
-    path_mm: Floats,
+    path_mm: Matrix,
 ) -> None:
     """Where the queued steps will put the nozzle. `stages` and `later`, a copy of `motors`, are scratch."""
     for sample in range(len(times_s)):
@@ -43,7 +45,7 @@ def _foresee_nozzle(
 
 @kernel
 def _ring(
-    state: Floats, stiffness: Floats, drag: float, step_s: float, path_mm: Floats, accel: Floats
+    state: Matrix, stiffness: Matrix, drag: float, step_s: float, path_mm: Matrix, accel: Matrix
 ) -> None:
     """A mass that springs pull towards the path. `state` is its position and its speed half a step ago."""
     for sample in range(len(path_mm)):

@@ -1,5 +1,7 @@
 """The kernel that cuts a board's input into frames and commands. It runs the step commands itself."""
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,8 +22,11 @@ from gcode_host.sim.records import (
     FINE,
     RUN_CAPACITY,
     STEPPER_ACTIVE,
+    Chips,
+    Motors,
     Record,
     Records,
+    Runs,
 )
 from gcode_host.sim.runs import queue_run, ticks_at
 from kinematics.jit import inlined, kernel
@@ -171,11 +176,11 @@ def _keep_unread(chip: Record, data: Bytes) -> None:
 
 @kernel
 def receive(
-    chips: Records,
+    chips: Chips,
     index: int,
-    motors: Records,
-    runs: Records,
-    fields: Integers,
+    motors: Motors,
+    runs: Runs,
+    fields: Annotated[Integers, 2],
     data: Bytes,
     words: Integers,
     acks: Bytes,

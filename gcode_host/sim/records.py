@@ -1,6 +1,6 @@
 """The state that kernels share with Python, as NumPy record types."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -43,6 +43,11 @@ STAGE = _record(
 # Where the nozzle was each time that the filament was seen to have moved.
 MARK = _record("", "at_s x_mm y_mm z_mm filament_mm")
 TRAIL_CAPACITY = 1 << 16  # over four minutes of extrusion
+
+Chips = Annotated[Records, CHIP]
+Motors = Annotated[Records, MOTOR]
+Runs = Annotated[Records, RUN, 2]  # a ring for each motor
+Stages = Annotated[Records, STAGE]
 
 # What a kernel has to say.
 FINE, COMMAND, TIMER_TOO_CLOSE, QUEUE_OVERFLOW, BAD_COUNT, STEPPER_ACTIVE = range(6)

@@ -1,18 +1,24 @@
 """Kernels for queued steps. A run of any length is taken in closed form, never step by step."""
 
 import math
+from typing import Annotated
 
 from gcode_host.sim.records import (
     BAD_COUNT,
     EXTRUDER,
     FINE,
+    MARK,
     OVERLOAD,
     QUEUE_OVERFLOW,
     RUN_CAPACITY,
     STEPS_TOO_CLOSE,
     TIMER_TOO_CLOSE,
+    Chips,
+    Motors,
     Record,
     Records,
+    Runs,
+    Stages,
 )
 from gcode_host.sim.stage import PartHeights, is_sinking, locate_nozzle, mark_trail, sink, watch_nozzle
 from kinematics.jit import inlined, kernel
@@ -195,12 +201,12 @@ def _play_slice(
 
 @kernel
 def advance(
-    stages: Records,
-    chips: Records,
-    motors: Records,
-    runs: Records,
+    stages: Stages,
+    chips: Chips,
+    motors: Motors,
+    runs: Runs,
     part: PartHeights,
-    trail: Records,
+    trail: Annotated[Records, MARK],
     until_s: float,
 ) -> tuple[int, int]:
     """Take every step due by `until_s`. Stops early with a chip's fault and that chip's index."""
@@ -223,7 +229,7 @@ def advance(
 
 
 @kernel
-def time_to_travel_s(chips: Records, motors: Records, runs: Records, row: int, distance_mm: float) -> float:
+def time_to_travel_s(chips: Chips, motors: Motors, runs: Runs, row: int, distance_mm: float) -> float:
     """The soonest that its queued steps can take a motor so far. Infinite if they are too few."""
     motor = motors[row]
     pulse_mm = abs(motor.steps_per_high_pulse) * motor.mm_per_step

@@ -4,6 +4,7 @@ The geometry is worked out here afresh, so that a mistake in `kinematics` cannot
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from gcode_host.sim.records import EXTRUDER, Record, Records
 from kinematics.jit import inlined
 
-PartHeights = NDArray[np.float32]  # the top of the print over each square millimetre, centred on the bed
+# The top of the print over each square millimetre, centred on the bed.
+PartHeights = Annotated[NDArray[np.float32], 2]
 
 _LEAST_BEAD_MM = 0.05
 _LONGEST_BEAD_MM = 3.0

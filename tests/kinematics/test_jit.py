@@ -15,7 +15,8 @@ class Package:
         self.folder = folder
         self.cache = folder / "cache"
         (folder / "kinematics").mkdir()
-        shutil.copy(ROOT / "kinematics/jit.py", folder / "kinematics")
+        for name in ("jit.py", "cache_misses.py"):
+            shutil.copy(ROOT / "kinematics" / name, folder / "kinematics")
         (folder / "kinematics/__init__.py").touch()
         (folder / "kinematics/outer.py").write_text(
             "from kinematics.inner import inner\nfrom kinematics.jit import kernel\n"
