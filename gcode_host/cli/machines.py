@@ -45,6 +45,7 @@ def _report(machine: Machine) -> Iterator[str]:
     for label, text in _facts(machine):
         indent = f"  {label:<{_LABEL_WIDTH}}"
         yield from textwrap.wrap(text, 110, initial_indent=indent, subsequent_indent=" " * len(indent))
+    yield from ("", *_for_the_slicer(machine))
     for title, remarks in (
         ("Ignored:", machine.ignored),
         ("Macros that do not compile, and will fail if called:", tuple(_broken_macros(machine))),
@@ -57,6 +58,23 @@ def _report(machine: Machine) -> Iterator[str]:
         yield "check and preview work without what is not supported; print refuses this machine."
     else:
         yield "Everything that affects motion, heat or safety is supported."
+
+
+def _for_the_slicer(machine: Machine) -> Iterator[str]:
+    from gcode_host.dryrun.bed import slicer_figures
+
+    figures = slicer_figures(machine)
+    rows = [
+        ("Bed", f"round, diameter {figures.diameter_mm} mm, with the origin at its centre"),
+        (
+            "Height",
+            f"{figures.height_mm} mm at that diameter, rising to {figures.centre_height_mm} mm at the centre",
+        ),
+        *(("" if index else "Purge arc", line) for index, line in enumerate(figures.purge)),
+        ("Park spot", "X{} Y{}, ".format(*figures.park_mm) + f"up to Z{figures.height_mm}"),
+    ]
+    yield "For the slicer:"
+    yield from (f"  {label:<{_LABEL_WIDTH}}{text}" for label, text in rows)
 
 
 def _broken_macros(machine: Machine) -> Iterator[Remark]:

@@ -19,7 +19,6 @@ Describe = Callable[[Any], MacroLine | None]
 
 MOST_EPISODES = 5
 LISTED_LINES = 20
-PURGE_MOVES = 12  # a purge line is among a job's first few extrusions
 
 
 class Cause(NamedTuple):
@@ -46,14 +45,12 @@ class Cause(NamedTuple):
     def is_one_episode(self) -> bool:
         return bool(self.first["episode"] == self.last["episode"])
 
-    def is_purge(self, printing_moves: int) -> bool:
-        """Whether it is over early in the first layer, with more printing to come."""
-        last = self.last
-        return (
-            self.prints
-            and last["layer"] <= 1
-            and last["printing_moves"] <= min(PURGE_MOVES, printing_moves - 1)
-        )
+    @property
+    def last_line(self) -> int:
+        return int(self.last["line"])
+
+    def is_purge(self, tally: Any) -> bool:
+        return self.prints and bool(self.last["printing_moves"] <= tally["laid"]["purge"]["lines"])
 
     def joined(self, other: "Cause") -> "Cause":
         early, late = sorted((self, other), key=lambda cause: cause.first["move"])

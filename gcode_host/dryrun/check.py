@@ -7,10 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from gcode_host.dryrun.causes import Cause
+from gcode_host.dryrun.ceilings import pause_ceilings
 from gcode_host.dryrun.hints import hint_for, hint_for_move
 from gcode_host.dryrun.job import Job
-from gcode_host.dryrun.report import Extents, Finding, Headroom, Placement, Position, Report
+from gcode_host.dryrun.report import Extents, Finding, Headroom, Peak, Placement, Report, position
 from gcode_host.dryrun.run import Run
+from gcode_host.dryrun.tally import printed_box
 from gcode_host.dryrun.wording import printable
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion import rules
@@ -36,16 +38,17 @@ def check_job(
     placement: Pose = Pose(),  # noqa: B008 (immutable)
     ignore: Iterable[str] = (),
     dictionaries: Mapping[str, Dictionary] | None = None,
+    allow: Iterable[str] = (),
 ) -> Report:
     """Run a job through the interpreter and planner that would print it."""
-    return report_on(Job.of(source, machine, placement, ignore, dictionaries))
+    return report_on(Job.of(source, machine, placement, ignore, dictionaries, allow))
 
 
 def report_on(job: Job, watch: Callable[[Plan], None] | None = None) -> Report:
     """`watch` sees the planned moves as they pass."""
     run = Run(job).complete(job.source.blocks(), watch)
-    faults = [*_move_faults(run), *run.faults.findings()]
-    warnings = [*run.warnings.findings(), *_slowings(run)]
+    faults = [*_move_faults(run), *run.faults.findings(), *run.printing.faults()]
+    warnings = [*run.warnings.findings(), *_slowings(run), *_printing_warnings(run)]
     texts = job.source.lines(finding.line for finding in faults + warnings)
     tally, pose = run.tally, job.placement
     return Report(
@@ -57,13 +60,16 @@ def report_on(job: Job, watch: Callable[[Plan], None] | None = None) -> Report:
         moves=int(tally["moves"]),
         motion_time_s=run.planner.end_s,
         filament_mm=round(float(run.interpreter.state["nozzle_mm"][E]), 6) + 0.0,
-        final_position=_position(run.interpreter.toolhead.physical_mm),
+        final_position=position(run.interpreter.toolhead.physical_mm),
         layers=int(tally["layers"]),
-        extents=_extents(tally["printed"]),
+        extents=_extents(printed_box(tally)),
         travel_extents=_extents(tally["travelled"]),
         headroom=tuple(_headrooms(run)),
         placement=Placement((pose.x_mm, pose.y_mm), pose.heading_deg),
-        notes=tuple(_notes(run)),
+        notes=(*_notes(run), *run.printing.notes()),
+        part_extents=_extents(tally["laid"]["part"]["box"] if tally["layers"] > 1 else printed_box(tally)),
+        peak_flow_mm3_s=_peak(run.printing.extrusion["peak_flow"]),
+        peak_speed_mm_s=_peak(run.printing.extrusion["peak_speed"]),
     )
 
 
@@ -79,15 +85,27 @@ def _completed(findings: list[Finding], texts: dict[int, str]) -> tuple[Finding,
     )
 
 
+def _printing_warnings(run: Run) -> list[Finding]:
+    warnings = [*run.printing.warnings(_purge_last_line(run)), *pause_ceilings(run)]
+    return [warning for warning in warnings if not run.printing.allows(warning.kind)]
+
+
+def _purge_last_line(run: Run) -> int:
+    return int(run.tally["laid"]["purge"]["last_line"])
+
+
 def _move_faults(run: Run) -> Iterator[Finding]:
-    if not run.causes:
+    if not run.causes and not run.printing.collisions():
         return
     from gcode_host.dryrun.fixes import find_remedies
 
     for cause, remedy in find_remedies(run):
-        hints = remedy.hint, hint_for_move(cause, int(run.tally["printing_moves"]), run.job.machine)
-        hint = " ".join(filter(None, hints)) or None
-        yield replace(_finding(run, cause), **remedy._replace(hint=hint)._asdict())
+        if isinstance(cause, Cause):
+            finding = replace(_finding(run, cause), hint=hint_for_move(cause, run))
+        else:
+            finding = cause.finding(_purge_last_line(run))
+        hint = " ".join(filter(None, (remedy.hint, finding.hint))) or None
+        yield replace(finding, **remedy._replace(hint=hint)._asdict())
 
 
 def _finding(run: Run, cause: Cause) -> Finding:
@@ -103,7 +121,7 @@ def _finding(run: Run, cause: Cause) -> Finding:
         excess_mm=None if fault.excess_mm is None else round(fault.excess_mm, 6),
         layer=int(cause.first["layer"]) or None,
         time_s=round(float(cause.first["time_s"]), 3),
-        position=_position(cause.first["end_mm"]),
+        position=position(cause.first["end_mm"]),
         macro=cause.macro,
     )
     if cause.size == 1:
@@ -136,15 +154,14 @@ def _slowings(run: Run) -> Iterator[Finding]:
             )
 
 
-def _position(point_mm: Any) -> Position:
-    x_mm, y_mm, z_mm = (round(float(value), 6) + 0.0 for value in point_mm)
-    return x_mm, y_mm, z_mm
+def _peak(peak: Any) -> Peak | None:
+    return Peak(round(float(peak["value"]), 3), int(peak["line"])) if peak["value"] else None
 
 
 def _extents(box: Any) -> Extents | None:
     if box["min_mm"][0] == math.inf:
         return None
-    return Extents(_position(box["min_mm"]), _position(box["max_mm"]), round(math.sqrt(box["radius_mm2"]), 6))
+    return Extents(position(box["min_mm"]), position(box["max_mm"]), round(math.sqrt(box["radius_mm2"]), 6))
 
 
 def _headrooms(run: Run) -> Iterator[Headroom]:

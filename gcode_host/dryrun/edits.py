@@ -15,6 +15,7 @@ from gcode_host.gcode.syntax import Refusal, parse_line
 from gcode_host.gcode.toolhead import Toolhead
 from gcode_host.motion.moves import Z
 from kinematics.delta import Delta
+from kinematics.frames import Pose
 from kinematics.verdicts import KinematicsError
 
 _MOVES = ("G0", "G1", "G2", "G3")
@@ -137,6 +138,67 @@ def leave_out(move: Move, toolhead: Toolhead) -> Change | None:
     if not move.only("XYIJR"):
         return None
     return Change("\n".join(map(str, lines)) or "; left out", "")
+
+
+def lifting(height_mm: float, last_z_mm: float | None) -> Editor:
+    """Cross at this machine height. Then go to `last_z_mm`, or stay up."""
+    return partial(_lift, height_mm, last_z_mm)
+
+
+def _lift(height_mm: float, last_z_mm: float | None, move: Move, toolhead: Toolhead) -> Change:
+    state, feed = toolhead.state, move.only("F")
+    z_mm = float(state["position_mm"][Z])
+    lift_mm = height_mm - z_mm
+
+    def vertical(from_mm: float, to_mm: float) -> list[Move]:
+        written_mm = to_mm - (from_mm if state["relative"] else z_mm - toolhead.gcode_mm()[Z])
+        is_needed = abs(to_mm - from_mm) > 1e-6
+        return [Move("G1", {"Z": written_mm / state["unit_mm"], **feed})] if is_needed else []
+
+    level = Move(move.name, move.only("XYEFIJRP"))
+    lines = vertical(z_mm, height_mm) + ([level] if level.only("XYEIJR") else [])
+    lines += [] if last_z_mm is None else vertical(height_mm, last_z_mm)
+    text = "\n".join(map(str, lines or [Move("G1", feed)])) if lines or feed else "; left out"
+    action = f"lift {number(lift_mm)} mm, to" if lift_mm > 0 else "cross at"
+    return Change(text, f"{action} Z{number(height_mm)}, which clears it: write `{text}` in place of")
+
+
+class PullingIn:
+    """Shrinks a purge towards the bed's centre, line by line, unless that takes it too near the part."""
+
+    def __init__(self, scale: float, least_radius_mm: float) -> None:
+        self._scale, self._least_radius_mm = scale, least_radius_mm
+        self._written_at: complex | None = None  # where the job as it was written has the nozzle
+
+    def __call__(self, move: Move, toolhead: Toolhead) -> Change | None:
+        state, words = toolhead.state, move.words
+        if not move.only("XYIJR") or state["unit_mm"] != 1.0:
+            return None
+        here = complex(*toolhead.gcode_mm(is_placed=True)[:2])
+        centre = here - complex(
+            *Pose(heading_deg=-toolhead.placement.heading_deg).apply(*state["position_mm"][:2])
+        )
+        was_at = here if self._written_at is None else self._written_at
+        if state["relative"]:
+            self._written_at = was_at + complex(words.get("X", 0.0), words.get("Y", 0.0))
+        else:
+            self._written_at = complex(words.get("X", was_at.real), words.get("Y", was_at.imag))
+        end = centre + self._scale * (self._written_at - centre)
+        if "E" in words and self._nearest_mm(move, here - centre, end - centre) < self._least_radius_mm:
+            return None
+        end -= here if state["relative"] else 0
+        scaled = {letter: round(self._scale * value, 3) for letter, value in move.only("IJR").items()}
+        pulled = Move(
+            move.name, {"X": round(end.real, 3), "Y": round(end.imag, 3), **scaled, **move.only("ZEFP")}
+        )
+        return Change(str(pulled), f"bring the purge onto the bed: write `{pulled}` in place of")
+
+    def _nearest_mm(self, move: Move, start: complex, end: complex) -> float:
+        if move.only("IJ"):
+            to_centre = self._scale * complex(move.words.get("I", 0.0), move.words.get("J", 0.0))
+            return abs(abs(start + to_centre) - abs(to_centre))
+        share = min(max((-start / (end - start)).real, 0.0), 1.0) if end != start else 0.0
+        return abs(start + share * (end - start))
 
 
 class EditingInterpreter:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcode_host.dryrun.causes import PURGE_MOVES
 from gcode_host.dryrun.space import Floats
-from gcode_host.dryrun.tally import prints
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.motion.moves import END_PLACED, START_PLACED, Moves, X, Y, Z
+from gcode_host.part.beads import lays_bead
 from kinematics.frames import Pose
 from kinematics.jit import inlined, kernel
 
+PURGE_MOVES = 12  # a purge line is among a job's first few extrusions
 _PART, _PURGE, _TRAVEL = range(3)
 _HALF_WIDTH_MM = 768.0  # points beyond share the outermost strips and cells
 _STRIPS, _CELLS = 4096, 1536
@@ -31,14 +31,16 @@ class Footprint(NamedTuple):
     has_layers: bool
 
 
-def measure_footprint(interpreter: Interpreter, blocks: Any, above_mm: float = math.inf) -> Footprint:
+def measure_footprint(
+    interpreter: Interpreter, blocks: Any, above_mm: float = math.inf, purge_lines: int = PURGE_MOVES
+) -> Footprint:
     """Of the moves that follow the job's placement. Only summits higher than `above_mm` are kept."""
     # For each class, axis, side and strip across that axis: the outermost point.
     edges = np.full((3, 2, 2, _STRIPS, 2), np.nan)
     summits = np.zeros((_CELLS, _CELLS, 3), np.float32)
     counters = np.zeros(2, np.int64)
     for chunk in interpreter.run(blocks):
-        _add_moves(chunk.moves, counters, edges, summits, above_mm)
+        _add_moves(chunk.moves, counters, edges, summits, above_mm, purge_lines)
     to_job = interpreter.toolhead.placement.inverse()
     outlines = [_outline(edges[: last + 1].reshape(-1, 2), to_job) for last in (_TRAVEL, _PURGE, _PART)]
     highest = summits[summits[..., Z] > 0].astype(np.float64) if above_mm < math.inf else np.empty((0, 3))
@@ -84,13 +86,15 @@ def _add_summits(summits: Any, start: Any, end: Any) -> None:
 
 
 @kernel
-def _add_moves(moves: Moves, counters: Any, edges: Any, summits: Any, above_mm: float) -> None:
+def _add_moves(
+    moves: Moves, counters: Any, edges: Any, summits: Any, above_mm: float, purge_lines: int
+) -> None:
     """`counters` holds the count of printing lines, and the latest of them."""
     for index in range(len(moves)):
         move, group = moves[index], _TRAVEL
-        if prints(move):
+        if lays_bead(move):
             counters[0], counters[1] = counters[0] + (move.line != counters[1]), move.line
-            group = _PURGE if counters[0] <= PURGE_MOVES and move.layer <= 1 else _PART
+            group = _PURGE if counters[0] <= purge_lines and move.layer <= 1 else _PART
         if not move.flags & END_PLACED:
             continue
         _add_edge(edges, group, move.end_mm)

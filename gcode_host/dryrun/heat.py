@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gcode_host.dryrun.tally import printed_box
 from gcode_host.gcode.events import EnableMotor, Home, Notice, ReleaseMotors, SetTemperature
 from gcode_host.motion.moves import Cue, Event
 
@@ -60,6 +61,6 @@ class HeatWatch:
         is_hot = (
             is_heated or self._hotend_c - _COOLING_C_S * (print_s - self._hotend_since_s) >= _MELTS_PART_C
         )
-        part, nozzle_mm = tally["printed"], tally["position_mm"][:2]
+        part, nozzle_mm = printed_box(tally), tally["position_mm"][:2]
         beside_mm = max(*(part["min_mm"][:2] - nozzle_mm), *(nozzle_mm - part["max_mm"][:2]))
         return is_hot and (beside_mm < _CLEAR_OF_PART_MM or tally["printing_moves"] == 0)

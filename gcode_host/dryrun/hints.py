@@ -5,11 +5,15 @@ import re
 
 from gcode_host.dryrun.causes import Cause
 from gcode_host.dryrun.report import Finding
+from gcode_host.dryrun.run import Run
+from gcode_host.motion.moves import ABSOLUTE_E, RELATIVE, UNDER_BED, Z
 from gcode_host.motion.rules import TOO_LONG
-from machines.model import Extruder, Machine
+from machines.sections.extruder import Extruder
+
+_LONGEST_LOAD_MM, _WIDEST_PURGE_MM2 = 1000.0, 5.0
+_AT_HOME_MM = 1.0
 
 _BY_KIND = {
-    "below-bed": "Check the slicer's Z offset and any SET_GCODE_OFFSET. minimum_z_position sets the limit.",
     "not-homed": "Put G28 before this line. The position is unknown at the start, and after M84 or M18.",
     "cold-extrusion": "Heat the hotend and wait for it first, with M109.",
     "temperature": "Lower the temperature in the slicer's filament settings.",
@@ -35,7 +39,6 @@ _INSTEAD = {
     ),
     **dict.fromkeys(("M207", "M208"), "SET_RETRACTION sets the lengths of G10 and G11."),
     **dict.fromkeys(("M141", "M191"), "SET_HEATER_TEMPERATURE heats a chamber."),
-    "M486": "To be able to cancel objects, have the slicer write EXCLUDE_OBJECT commands, as for Klipper.",
     "M593": "SET_INPUT_SHAPER sets input shaping.",
     "M98": "Other files are not run: put their lines in the job, or in a [gcode_macro].",
 }
@@ -76,42 +79,73 @@ def _is_missing_macro(finding: Finding) -> bool:
     return finding.kind == "unsupported" and "nor a macro" in finding.message
 
 
-def _hint_for_extrusion(cause: Cause, extruder: Extruder) -> str:
+def _hint_for_extrusion(cause: Cause, extruder: Extruder, is_in_part: bool) -> str:
+    """A limit is named only for a purge or a change of filament, and only if it would still guard."""
+    mode = (
+        "M82 is in force: if the job is sliced for relative E, M83 is missing. If not, G92 E0 may be."
+        if cause.first["flags"] & ABSOLUTE_E
+        else "E is relative here, as after M83: if the job is sliced for absolute E, M82 is missing."
+    )
     excess = float(cause.worst["excess"])
     if cause.first["verdict"] == TOO_LONG:
-        setting = (
-            f"max_extrude_only_distance: {math.ceil(extruder.max_extrude_only_distance_mm + excess + 1e-6)}"
-        )
+        option, most = "max_extrude_only_distance", _LONGEST_LOAD_MM
+        needed = float(math.ceil(extruder.max_extrude_only_distance_mm + excess + 1e-6))
     else:
-        needed_mm2 = math.ceil((extruder.max_extrude_cross_section_mm2 + excess) * 100 + 1e-6) / 100
-        setting = f"max_extrude_cross_section: {needed_mm2:g}"
-    if cause.size > len(cause.lines):
+        option, most = "max_extrude_cross_section", _WIDEST_PURGE_MM2
+        needed = math.ceil((extruder.max_extrude_cross_section_mm2 + excess) * 100 + 1e-6) / 100
+    if is_in_part or cause.size > len(cause.lines) or needed > most:
+        return mode
+    return f"{mode} If this is a purge or a change of filament, set {option}: {needed:g} in [extruder]."
+
+
+def _hint_for_depth(cause: Cause, run: Run) -> str:
+    under_mm = run.job.machine.motion.minimum_z_mm - cause.first["end_mm"][Z]
+    if under_mm <= 0:
         return (
-            "Check that the job sets M82 or M83 as the slicer assumes, and that nozzle_diameter is right. "
-            f"If the job is meant to be so, set {setting} in [extruder]."
+            f"The bed mesh dips {cause.first['excess'] - under_mm:.2f} mm here, and the nozzle with it. "
+            "Calibrate the printer and the probe's offset, then probe the mesh again."
         )
-    return (
-        f"If this is a purge or a change of filament, set {setting} in [extruder]. "
-        "If not, an M82, M83 or G92 E0 may be missing."
-    )
+    if cause.first["flags"] & UNDER_BED or cause.macro:
+        return "Check the start code and the slicer's Z offset."
+    return "The job's own Z is above the bed: SET_GCODE_OFFSET or G92 lowers it."
 
 
-def hint_for_move(cause: Cause, printing_moves: int, machine: Machine) -> str | None:
+def _hint_for_mode(cause: Cause, run: Run) -> str | None:
+    """A sideways move that is refused because of what came before it."""
+    start_mm, end_mm = cause.first["start_mm"], cause.first["end_mm"]
+    if (start_mm[:Z] == end_mm[:Z]).all():
+        return None
+    if cause.first["flags"] & RELATIVE:
+        return "G91 is in force, so this move adds to the last. If it names a position, put G90 before it."
+    if min(start_mm[Z], end_mm[Z]) >= run.planner.limits.delta.home_mm[Z] - _AT_HOME_MM:
+        return "No Z move follows G28, and just under the switches a delta has no room to move sideways."
+    return None
+
+
+def hint_for_move(cause: Cause, run: Run) -> str | None:
     """For a refused move, by where in the job it is."""
-    if cause.kind == "excessive-extrusion" and machine.extruder:
-        return _hint_for_extrusion(cause, machine.extruder)
+    tally, extruder = run.tally, run.job.machine.extruder
+    if cause.kind == "excessive-extrusion" and extruder:
+        is_in_part = cause.prints and cause.last["layer"] > 1
+        return _hint_for_extrusion(cause, extruder, is_in_part)
+    if cause.kind not in ("unreachable", "outside-print-area", "out-of-travel", "below-bed"):
+        return None
+    if hint := _hint_for_mode(cause, run):
+        return hint
+    if cause.kind == "below-bed":
+        return _hint_for_depth(cause, run)
     if cause.kind == "out-of-travel":
         if cause.prints:
             return "The reachable space narrows to a dome at the top, which is lowest towards each tower."
-        if cause.first["end_mm"][2] > cause.first["start_mm"][2]:
+        if cause.first["end_mm"][Z] > cause.first["start_mm"][Z]:
             return "The lift reaches into the dome under the switches. G28 rises safely from anywhere."
         return "Just under the switches, a delta has no room to move sideways."
-    if cause.kind not in ("unreachable", "outside-print-area"):
-        return None
-    if cause.is_purge(printing_moves):
-        return "This looks like a square bed's purge line. On a round bed, purge with an arc inside the rim."
+    if cause.is_purge(tally):
+        return (
+            "The purge is made for another bed. `gcode-host machines FILE` gives an arc that fits this one."
+        )
     if not cause.prints:
         return "A delta's bed is round, with X0 Y0 at its centre. Start or end code may assume a square one."
-    if cause.last["layer"] == 1 and cause.last["printing_moves"] < printing_moves:
+    if cause.last["layer"] == 1 and cause.last["printing_moves"] < tally["printing_moves"]:
         return "Only the first layer is outside: narrow the skirt or brim."
     return "In the slicer, the bed should be round, with X0 Y0 at its centre."

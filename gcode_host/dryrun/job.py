@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
+from gcode_host.dryrun.settings import Settings, allowed_kinds, settings_of
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.board_limits import BoardLimits
@@ -20,6 +21,8 @@ class Job(NamedTuple):
     ignore: tuple[str, ...]
     board: BoardLimits
     is_board_assumed: bool
+    allow: frozenset[str]  # kinds of finding
+    settings: Settings
 
     @classmethod
     def of(
@@ -29,6 +32,7 @@ class Job(NamedTuple):
         placement: Pose = Pose(),  # noqa: B008 (immutable)
         ignore: Iterable[str] = (),
         dictionaries: Mapping[str, Dictionary] | None = None,
+        allow: Iterable[str] = (),
     ) -> Self:
         """A board that is not in `dictionaries` is as last read, or else like the simulated one."""
         names = {stepper.step_pin.board for stepper in machine.steppers}
@@ -38,7 +42,14 @@ class Job(NamedTuple):
         }
         boards = {name: found or simulated_dictionary(machine, name) for name, found in known.items()}
         return cls(
-            source, machine, placement, tuple(ignore), BoardLimits.least(boards), None in known.values()
+            source,
+            machine,
+            placement,
+            tuple(ignore),
+            BoardLimits.least(boards),
+            None in known.values(),
+            allowed_kinds(allow),
+            settings_of(source, machine),
         )
 
     def interpreter(self) -> Interpreter:

@@ -16,6 +16,7 @@ from machines import Machine
 MAX_SHIFT_MM = 10_000.0
 _GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 2), axis=-1).reshape(-1, 2)
 _MOST_ROUNDS = 24
+_WORTH_MOVING_MM = 0.1
 # If a job's first extrusions pull its centre further than this, they are a purge line and not a skirt.
 _PURGE_PULL_MM = 5.0
 
@@ -61,6 +62,22 @@ def find_placement(footprint: Footprint, space: Space, current: Pose) -> Pose | 
         if outline is not footprint.everything and (found := _search(space, points, current)):
             return found
     return None
+
+
+def tallest_fit(footprint: Footprint, space: Space, current: Pose) -> tuple[float, Pose] | None:
+    """The most that could be printed of a job that reaches into the dome, and in which placement."""
+    outline = footprint.part if len(footprint.part) else footprint.printed
+    turns = [Pose(heading_deg=turn_deg) for turn_deg in sorted(range(-180, 180, 10), key=abs)]
+    starts = [current, *dict.fromkeys(_centres(footprint))][:3]
+    best: tuple[float, Pose] | None = None
+    x_mm, y_mm, z_mm = footprint.summits.T
+    for pose in (_rounded(turn.compose(start)) for start in starts for turn in turns if len(z_mm)):
+        if _margin_mm(space, pose, outline) >= 0:
+            ceilings_mm = space.ceiling_mm(*pose.apply(x_mm, y_mm))
+            height_mm = float(ceilings_mm[ceilings_mm < z_mm].min(initial=z_mm.max()))
+            if best is None or height_mm > best[0] + _WORTH_MOVING_MM:
+                best = height_mm, pose
+    return best
 
 
 def enclosing_circle(outline: Floats) -> tuple[Floats, float]:

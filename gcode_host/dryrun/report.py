@@ -1,9 +1,16 @@
 """What a dry run found. Fields that do not apply are left out of the JSON."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec import Struct
 
 Position = tuple[float, float, float]
+
+
+def position(point_mm: Iterable[float]) -> Position:
+    x_mm, y_mm, z_mm = (round(float(value), 6) + 0.0 for value in point_mm)
+    return x_mm, y_mm, z_mm
 
 
 class Edit(Struct, frozen=True, omit_defaults=True):
@@ -75,7 +82,12 @@ class Extents(Struct, frozen=True):
     radius_mm: float
 
 
-class Report(Struct, frozen=True):
+class Peak(Struct, frozen=True):
+    value: float
+    line: int
+
+
+class Report(Struct, frozen=True, omit_defaults=True):
     job: str
     machine: str
     ok: bool
@@ -91,6 +103,9 @@ class Report(Struct, frozen=True):
     headroom: tuple[Headroom, ...]
     placement: Placement
     notes: tuple[str, ...]  # what the check assumed or left out
+    part_extents: Extents | None = None  # without the purge
+    peak_flow_mm3_s: Peak | None = None
+    peak_speed_mm_s: Peak | None = None  # of the nozzle, sideways
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -8,6 +8,7 @@ import numpy as np
 from gcode_host.dryrun.causes import Cause, Causes
 from gcode_host.dryrun.heat import HeatWatch
 from gcode_host.dryrun.job import Job
+from gcode_host.dryrun.printing import PrintWatch
 from gcode_host.dryrun.remarks import Remarks
 from gcode_host.dryrun.report import MacroLine
 from gcode_host.dryrun.tally import LISTS, OFFENCE, add_moves, assume_homed, empty_tally
@@ -32,12 +33,14 @@ class Run:
         self._grouping = Causes(self._describe)
         self._offences, self._counts = np.empty((LISTS, 1), OFFENCE), np.zeros(LISTS, np.int64)
         self._heat = HeatWatch()
+        self.printing = PrintWatch(job, self._describe)
 
     def complete(self, blocks: Iterable[bytes], watch: Callable[[Plan], None] | None = None) -> "Run":
         for chunk in self.interpreter.run(blocks):
             assume_homed(chunk.moves)
             self._take(self.planner.push(chunk), watch)
         self._take(self.planner.finish(), watch)
+        self.printing.finish()
         self._group_offences(open_move=-1)
         self.causes = self._grouping.finish(int(self.tally["printing_moves"]))
         for cue, notice in self._heat.left_on():
@@ -47,6 +50,7 @@ class Run:
     def _take(self, plan: Plan, watch: Callable[[Plan], None] | None) -> None:
         if len(plan.moves):
             self._add_moves(plan)
+            self.printing.add(plan.moves)
         for cue in plan.cues:
             event = cue.event
             if isinstance(event, Fault):

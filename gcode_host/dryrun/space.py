@@ -11,6 +11,8 @@ from machines import Machine
 
 Floats = NDArray[np.float64]
 
+_PURGE_INSET_MM = 3.0
+
 
 class Space:
     def __init__(self, machine: Machine) -> None:
@@ -21,6 +23,15 @@ class Space:
         self._reaches_mm = (
             self.delta.towers["rod_mm"] * MAX_CARRIAGE_RATIO / math.hypot(MAX_CARRIAGE_RATIO, 1)
         )
+
+    @property
+    def round_radius_mm(self) -> float:
+        """Of the largest circle about the centre that can be reached all round."""
+        return float(self.inside_mm(np.zeros(1), np.zeros(1))[0])
+
+    @property
+    def purge_radius_mm(self) -> float:
+        return math.floor(self.round_radius_mm - _PURGE_INSET_MM)
 
     def inside_mm(self, x_mm: Floats, y_mm: Floats) -> Floats:
         """How far points are from the edge of the print area. Negative is outside."""

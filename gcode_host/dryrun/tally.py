@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gcode_host.motion.moves import COLD, UNHOMED, E, Moves, X, Y, Z
+from gcode_host.dryrun.purge import LAID, sort_bead
+from gcode_host.dryrun.records import BOX, SOURCE, copy_source, is_other_line, widen
+from gcode_host.motion.moves import COLD, UNHOMED, Moves, X, Y, Z
 from gcode_host.motion.rules import CARRIAGE_SPEED, NOT_HOMED, SERIAL_LINE, TOO_COLD
+from gcode_host.part.beads import lays_bead
 from kinematics.jit import inlined, kernel
 from kinematics.towers import ALLOWED, OUT_OF_TRAVEL
 
@@ -15,12 +18,12 @@ LISTS = 3
 _COLD_LIST, _UNHOMED_LIST = 1, 2
 _WAS_UNHOMED = UNHOMED << 24
 
-_SOURCE = [("line", "i8"), ("script", "i8"), ("script_line", "i8"), ("layer", "i8")]
-_BOX = np.dtype([("min_mm", "f8", 3), ("max_mm", "f8", 3), ("radius_mm2", "f8")])
+HEIGHT_STEP_MM, _HEIGHT_STEPS = 0.1, 20_000
+
 _LEAST = np.dtype([("headroom_mm", "f8"), ("line", "i8"), ("time_s", "f8")])
 _SLOWING = np.dtype(
     [
-        *_SOURCE,  # of the first move that is slowed
+        *SOURCE,  # of the first move that is slowed
         ("time_s", "f8"),
         ("tower", "i8"),
         ("asked_mm_s", "f8"),
@@ -32,17 +35,19 @@ _SLOWING = np.dtype(
 )
 TALLY = np.dtype(
     [
-        *_SOURCE,  # of the latest move
+        *SOURCE,  # of the latest move
         ("moves", "i8"),  # an arc is one
         ("printing_moves", "i8"),
         ("layers", "i8"),
         ("episode", "i8"),  # changes whenever the nozzle makes an allowed move
         ("position_mm", "f8", 3),
-        # These two tell whether an edit has changed the part, or steered the nozzle into it.
-        ("bead_digest_mm", "f8"),
-        ("dipped_mm", "f8"),  # the sum of the depths of moves' ends below the top of the part
-        ("printed", _BOX),
-        ("travelled", _BOX),
+        ("laid", LAID),
+        ("top_mm", "f8"),
+        ("highest_bead_mm", "f8", 3),
+        ("tightest_bead_mm", "f8", 3),  # the one that takes a carriage nearest to its switch
+        ("tightest_room_mm", "f8"),
+        ("line_at_height", "i4", _HEIGHT_STEPS),  # that took the part's top into each step of height
+        ("travelled", BOX),
         ("least", _LEAST, 3),
         ("slowings", _SLOWING, SERIAL_LINE + 1),
     ]
@@ -50,7 +55,7 @@ TALLY = np.dtype(
 # A refused line, by the worst of its moves.
 OFFENCE = np.dtype(
     [
-        *_SOURCE,
+        *SOURCE,
         ("verdict", "i8"),
         ("tower", "i8"),
         ("excess", "f8"),
@@ -63,6 +68,7 @@ OFFENCE = np.dtype(
         ("printing_moves", "i8"),
         ("part_top_mm", "f8"),
         ("prints", "i8"),
+        ("flags", "i8"),
     ]
 )
 
@@ -70,10 +76,21 @@ OFFENCE = np.dtype(
 def empty_tally() -> Any:
     """An array of one record."""
     tallies = np.zeros(1, TALLY)
-    for box in (tallies["printed"], tallies["travelled"]):
+    for box in (tallies["laid"]["purge"]["box"], tallies["laid"]["part"]["box"], tallies["travelled"]):
         box["min_mm"], box["max_mm"] = math.inf, -math.inf
-    tallies["least"]["headroom_mm"] = math.inf
+    tallies["least"]["headroom_mm"] = tallies["tightest_room_mm"] = math.inf
+    tallies["top_mm"] = -math.inf
     return tallies
+
+
+def printed_box(tally: Any) -> Any:
+    """Round the purge and the part."""
+    purge, part = tally["laid"]["purge"]["box"], tally["laid"]["part"]["box"]
+    box = part.copy()
+    box["min_mm"] = np.minimum(purge["min_mm"], part["min_mm"])
+    box["max_mm"] = np.maximum(purge["max_mm"], part["max_mm"])
+    box["radius_mm2"] = max(purge["radius_mm2"], part["radius_mm2"])
+    return box
 
 
 def assume_homed(moves: Moves) -> None:
@@ -84,39 +101,14 @@ def assume_homed(moves: Moves) -> None:
 
 
 @inlined
-def prints(move: Any) -> bool:
-    start, end = move.start_mm, move.end_mm
-    return end[E] > start[E] and (end[X] != start[X] or end[Y] != start[Y])
-
-
-@inlined
 def _is_height_known(move: Any) -> bool:
-    return not move.flags & _WAS_UNHOMED or prints(move)
-
-
-@inlined
-def _copy_source(move: Any, record: Any) -> None:
-    record.line, record.script, record.script_line = move.line, move.script, move.script_line
-    record.layer = move.layer
-
-
-@inlined
-def _widen(box: Any, point_mm: Any) -> None:
-    for axis in range(3):
-        box.min_mm[axis] = min(box.min_mm[axis], point_mm[axis])
-        box.max_mm[axis] = max(box.max_mm[axis], point_mm[axis])
-    box.radius_mm2 = max(box.radius_mm2, point_mm[X] ** 2 + point_mm[Y] ** 2)
-
-
-@inlined
-def _digest_mm(point_mm: Any) -> float:
-    return point_mm[X] + math.e * point_mm[Y] + math.pi * point_mm[Z]
+    return not move.flags & _WAS_UNHOMED or lays_bead(move)
 
 
 @inlined
 def _note_slowing(slowing: Any, move: Any) -> None:
     if slowing.count == 0:
-        _copy_source(move, slowing)
+        copy_source(move, slowing)
         slowing.time_s, slowing.tower = move.start_s, move.slowed_tower
         slowing.asked_mm_s, slowing.limit_mm_s = move.speed_mm_s, move.speed_limit_mm_s
     slowing.count += slowing.last_line != move.line
@@ -133,35 +125,53 @@ def _note_offence(tally: Any, move: Any, verdict: int, offences: Any, count: int
         if earlier.verdict < verdict or (earlier.verdict == verdict and earlier.excess >= move.excess):
             return count + 1
     offence = offences[count]
-    _copy_source(move, offence)
-    offence.verdict, offence.time_s, offence.prints = verdict, move.start_s, prints(move)
+    copy_source(move, offence)
+    offence.verdict, offence.time_s, offence.prints = verdict, move.start_s, lays_bead(move)
     offence.tower, offence.excess = (move.tower, move.excess) if verdict == move.verdict else (-1, 0.0)
     offence.over_mm = -min(move.headroom_mm[0], move.headroom_mm[1], move.headroom_mm[2])
     for axis in range(3):
         offence.start_mm[axis], offence.end_mm[axis] = move.start_mm[axis], move.end_mm[axis]
     offence.move, offence.episode, offence.printing_moves = tally.moves, tally.episode, tally.printing_moves
-    offence.part_top_mm = tally.printed.max_mm[Z]
+    offence.part_top_mm, offence.flags = tally.top_mm, move.flags
     return count + 1
 
 
 @inlined
+def _add_bead(tally: Any, move: Any, is_new_line: bool) -> None:
+    end, is_made = move.end_mm, move.verdict == ALLOWED or move.verdict == TOO_COLD
+    tally.printing_moves += is_new_line
+    tally.layers = move.layer
+    sort_bead(tally.laid, move, is_new_line, is_made)
+    if end[Z] > tally.top_mm:
+        tally.top_mm = end[Z]
+        step = int(min(max(end[Z] / HEIGHT_STEP_MM, 0.0), _HEIGHT_STEPS - 1))
+        tally.line_at_height[step] = tally.line_at_height[step] or move.line
+    if is_made and end[Z] > tally.highest_bead_mm[Z]:
+        for axis in range(3):
+            tally.highest_bead_mm[axis] = end[axis]
+    room_mm = min(move.headroom_mm[0], move.headroom_mm[1], move.headroom_mm[2])
+    if is_made and room_mm < tally.tightest_room_mm:
+        tally.tightest_room_mm = room_mm
+        for axis in range(3):
+            tally.tightest_bead_mm[axis] = end[axis]
+
+
+@inlined
 def _add_move(tally: Any, move: Any) -> None:
-    is_new = move.line != tally.line or move.script != tally.script or move.script_line != tally.script_line
-    _copy_source(move, tally)
-    tally.moves += is_new
-    if prints(move):
-        tally.printing_moves += is_new
-        tally.layers = move.layer
-        _widen(tally.printed, move.start_mm)
-        _widen(tally.printed, move.end_mm)
-        if move.verdict == ALLOWED or move.verdict == TOO_COLD:
-            tally.bead_digest_mm += _digest_mm(move.start_mm) + _digest_mm(move.end_mm)
-    tally.dipped_mm += max(tally.printed.max_mm[Z] - move.end_mm[Z], 0.0)
+    is_new_line = is_other_line(move, tally)
+    copy_source(move, tally)
+    tally.moves += is_new_line
+    if lays_bead(move):
+        _add_bead(tally, move, is_new_line)
+    elif not tally.printing_moves and (
+        move.end_mm[X] != move.start_mm[X] or move.end_mm[Y] != move.start_mm[Y]
+    ):
+        tally.laid.purge_line = move.line
     if move.headroom_mm[0] != math.inf:
         tally.episode += (
             move.verdict == ALLOWED or move.verdict == TOO_COLD
         ) and not move.flags & _WAS_UNHOMED
-        _widen(tally.travelled, move.end_mm)
+        widen(tally.travelled, move.end_mm)
     for axis in range(3):
         tally.position_mm[axis] = move.end_mm[axis]
         least = tally.least[axis]

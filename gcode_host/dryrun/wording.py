@@ -67,7 +67,7 @@ def summary_rows(report: Report) -> list[tuple[str, str]]:
         ("Layers", f"{report.layers:,}"),
         ("Moves", f"{report.moves:,}"),
     ]
-    if extents := report.extents:
+    if extents := report.part_extents:
         x_mm, y_mm, _ = (high - low for low, high in zip(extents.min_mm, extents.max_mm, strict=True))
         rows.append(("Part", f"{x_mm:.1f} × {y_mm:.1f} × {extents.max_mm[2]:.1f} mm"))
     return rows
@@ -96,6 +96,10 @@ def _detail_rows(report: Report) -> list[tuple[str, str]]:
             spans = zip("XYZ", extents.min_mm, extents.max_mm, strict=True)
             text = ", ".join(f"{axis} {low:z.1f} to {high:z.1f}" for axis, low, high in spans)
             rows.append((label, f"{text}, radius {extents.radius_mm:.1f}"))
+    peaks = ("flow", report.peak_flow_mm3_s, "mm³/s"), ("speed", report.peak_speed_mm_s, "mm/s")
+    for name, peak, unit in peaks:
+        if peak:
+            rows.append((f"Peak {name}", f"{peak.value:.1f} {unit} (line {peak.line})"))
     if report.headroom:
         towers = (
             f"{least.tower} {least.headroom_mm:z.2f} mm (line {least.line})" for least in report.headroom

@@ -17,6 +17,9 @@ COLD = 2  # moves filament while the hotend is predicted to be cold
 START_PLACED = 4  # the start's X and Y follow the job's placement
 END_PLACED = 8
 NEAR_LIMIT = 16  # input shaping could take it past a limit
+RELATIVE = 32  # under G91
+ABSOLUTE_E = 64  # its line names an E above 0, under M82
+UNDER_BED = 128  # a line of the job itself names a Z below 0
 
 # One straight move in machine space, before mesh and shaping. A dwell has no length.
 MOVE = np.dtype(

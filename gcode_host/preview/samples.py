@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gcode_host.dryrun.tally import prints
 from gcode_host.motion.mesh import Mesh, correction_mm
 from gcode_host.motion.moves import E, Moves, X, Y, Z
 from gcode_host.motion.planner import Plan
+from gcode_host.part.beads import lays_bead
 from kinematics.delta import Delta
 from kinematics.jit import inlined, kernel
 from kinematics.towers import ALLOWED, carriage_height_mm, inner_peak_mm, rod_rise_mm
@@ -129,11 +129,11 @@ def _write(sample: Any, move: Any, towers: Any, mesh: Mesh, before: float, share
     sample.speed_b = _top_speed_mm_s(towers[1], move, before, share)
     sample.speed_c = _top_speed_mm_s(towers[2], move, before, share)
     sample.speed = _top_nozzle_speed_mm_s(move, before, share)
-    sample.feed_ratio = (move.end_mm[E] - move.start_mm[E]) / move.length_mm if prints(move) else 0.0
+    sample.feed_ratio = (move.end_mm[E] - move.start_mm[E]) / move.length_mm if lays_bead(move) else 0.0
     whole_s = move.accel_s + move.cruise_s + move.decel_s
     elapsed_s = whole_s * share if share == 0.0 or share == 1.0 else _speed_and_time(move, share)[1]
     sample.line, sample.layer, sample.time_s = move.line, move.layer, move.start_s + min(elapsed_s, whole_s)
-    sample.stroke = JUMP if share == 0.0 else EXTRUDE if prints(move) else TRAVEL
+    sample.stroke = JUMP if share == 0.0 else EXTRUDE if lays_bead(move) else TRAVEL
     sample.refused = move.verdict != ALLOWED
 
 

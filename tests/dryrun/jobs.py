@@ -1,5 +1,6 @@
 """Small jobs, and ways to check them."""
 
+import math
 from functools import cache
 
 from gcode_host.dryrun import check_job
@@ -32,6 +33,11 @@ def tower_of(corners, heights=(0.2, 0.4, 0.6, 0.8, 1.0)):
         lines += [f"G1 Z{z:.3f}", "G1 X{:.3f} Y{:.3f}".format(*corners[-1])]
         lines += [f"G1 X{x:.3f} Y{y:.3f} E0.05" for x, y in corners]
     return "\n".join(lines) + "\n"
+
+
+def up_to(top):
+    """The heights of a tall part, with as few layers as still stand on each other."""
+    return [0.2, 0.4, 0.6, 0.8, *range(1, math.ceil(top), 4), top]
 
 
 def square(x, y, half):

@@ -9,7 +9,7 @@ from gcode_host.dryrun import fixes
 from gcode_host.dryrun.placement import place_job
 from gcode_host.gcode.source import JobSource
 from kinematics import Pose
-from tests.dryrun.jobs import END, START, check, check_fixed, machine, square, tower_of
+from tests.dryrun.jobs import END, START, check, check_fixed, machine, square, tower_of, up_to
 
 PART = tower_of(square(0, 0, 10))
 LIFT = "G28\nG1 Z335 F3000\nG1 Y100\n"
@@ -45,7 +45,7 @@ def test_how_far_to_descend_before_moving_sideways():
 
 
 def test_a_descent_never_goes_into_the_part():
-    job = START + tower_of(square(0, 0, 5), [0.2, 360]) + "G1 Z361\nG1 X0 Y100\n"
+    job = START + tower_of(square(0, 0, 5), up_to(360)) + "G1 Z361\nG1 X0 Y100\n"
     fault = only_fault(job)
     assert "no room" in fault.fix
     assert check_fixed(job, fault).final_position[2] == 361
@@ -96,7 +96,7 @@ def test_the_turn_that_fits_a_tall_part_under_the_dome():
     corners = [
         (90 * math.cos(math.radians(angle)), 90 * math.sin(math.radians(angle))) for angle in (90, 210, 330)
     ]
-    job = START + tower_of(corners, [0.2, 100, 344]) + END
+    job = START + tower_of(corners, up_to(344)) + END
     fault = only_fault(job)
     assert fault.fix.startswith("turn the job about Z with --rotate")
     assert check_fixed(job, fault).ok
@@ -106,7 +106,7 @@ def test_the_turn_that_fits_a_tall_part_under_the_dome():
     ("half", "top", "reason"), [(100, 1, "282.8 mm across"), (5, 380, "380.0 mm tall"), (80, 360, "dome")]
 )
 def test_when_no_placement_fits_it_says_so(half, top, reason):
-    fault = check(START + tower_of(square(0, 0, half), [0.2, 0.4, 0.6, 0.8, top])).faults[0]
+    fault = check(START + tower_of(square(0, 0, half), up_to(top))).faults[0]
     assert fault.fix is None
     assert fault.hint.startswith("No placement fits")
     assert reason in fault.hint
@@ -182,7 +182,7 @@ def test_an_edit_removes_its_fault(x, y, z, dx, dz, is_relative):
     st.sampled_from([10, 300, 340, 345]),
 )
 def test_a_placement_removes_its_fault(corners, x, y, top):
-    job = START + tower_of([(x + dx, y + dy) for dx, dy in corners], [0.2, 0.4, 0.6, 0.8, 1, top]) + END
+    job = START + tower_of([(x + dx, y + dy) for dx, dy in corners], up_to(top)) + END
     faults = check(job).faults
     assume(faults)
     if top < 338:  # below the dome, all of these fit
@@ -191,7 +191,7 @@ def test_a_placement_removes_its_fault(corners, x, y, top):
         assert check_fixed(job, fault).ok if fault.placement else fault.hint
 
 
-TALL = START + tower_of(square(0, 60, 10), [0.2, 340])
+TALL = START + tower_of(square(0, 60, 10), up_to(340))
 
 
 @pytest.mark.parametrize(
