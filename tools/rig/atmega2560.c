@@ -31,7 +31,7 @@ static const struct { pin_t step, dir, enable; } motor_pins[4] = {
     {{PL, 3}, {PL, 1}, {PK, 0}}, {{PA, 4}, {PA, 6}, {PA, 2}}}; /* C, extruder */
 static const pin_t switch_pins[4] = {{PE, 4}, {PJ, 0}, {PD, 2}, {PD, 3}}; /* A B C probe */
 static const pin_t power_pins[4] = {{PB, 4}, {PH, 5}, {PH, 6}, {PL, 5}};  /* heaters, fans */
-static const pin_t strip_pin = {PG, 5};
+static const pin_t strip_pin = {PG, 5}, accelerometer_pin = {PL, 0};
 enum { HOTEND_ADC = 13 }; /* PK5; the bed is the next channel, PK6 */
 
 static int driven_high(pin_t p) { return (REG(p.port + 1) & REG(p.port + 2)) >> p.bit & 1; }
@@ -42,6 +42,7 @@ static int driven_low(pin_t p) { return (REG(p.port + 1) & ~REG(p.port + 2)) >> 
 static void outputs_changed(void)
 {
     static int step_level[4];
+    select_accelerometer(driven_low(accelerometer_pin));
     for (int i = 0; i < 4; i++) {
         int level = driven_high(motor_pins[i].step);
         set_motor_enabled(i, driven_low(motor_pins[i].enable));
@@ -73,6 +74,23 @@ static uint8_t port_read(avr_t *, avr_io_addr_t addr, void *)
         if (switch_pins[i].port == addr && switch_grounds_pin(i))
             value &= ~BIT(switch_pins[i].bit) | REG(addr + 1);
     return value;
+}
+
+/* ---- SPI --------------------------------------------------------------- */
+
+enum { SPCR = 0x4c, SPSR, SPDR, SPI2X = 0, CPHA = 2, SPIF = 7 };
+static uint64_t spi_done = NEVER;
+
+static void spi_write(avr_t *, avr_io_addr_t, uint8_t value, void *)
+{
+    static const unsigned dividers[4] = {4, 16, 64, 128};
+    spi_done = avr->cycle + 8 * (dividers[REG(SPCR) & 3] >> (REG(SPSR) & BIT(SPI2X)));
+    REG(SPDR) = exchange_with_accelerometer(value, REG(SPCR) >> CPHA & 3);
+}
+
+static uint8_t spi_status(avr_t *, avr_io_addr_t, void *)
+{
+    return (REG(SPSR) & BIT(SPI2X)) | (avr->cycle >= spi_done) << SPIF;
 }
 
 /* ---- Timer 1, UART 0 and the ADC --------------------------------------- */
@@ -345,6 +363,8 @@ void load_chip(const char *path)
     take_over(UDR0, UDR0, uart_read, uart_write);
     take_over(ADCL, ADMUX, NULL, NULL);
     take_over(ADCSRA, ADCSRA, NULL, adc_write);
+    take_over(SPSR, SPSR, spi_status, NULL);
+    take_over(SPDR, SPDR, NULL, spi_write);
     avr_register_io_write(avr, WDTCSR, watchdog_written, NULL);
     reset_peripherals();
 }
@@ -397,7 +417,12 @@ static void skip_idle_turns(uint64_t end)
 
 uint64_t chip_cycle(void) { return avr->cycle; }
 int chip_has_port(void) { return 1; } /* a separate chip makes it, which a reset leaves alone */
-void report_chip(void) { printf(", \"uart_overruns\": %ld", uart.overruns); }
+void report_chip(void)
+{
+    printf(", \"uart_overruns\": %ld", uart.overruns);
+    report_accelerometer();
+}
+
 int chip_alive(void) { return avr->state == cpu_Running || avr->state == cpu_Sleeping; }
 
 void run_chip(uint64_t end)

@@ -305,6 +305,7 @@ static const struct {
     {"radius-error", &opt.radius_error, 1, -50, 50, "MM      added to 134.4"},
     {"arm-error", &opt.arm_error, 1, -50, 50, "MM         added to 269"},
     {"probe", &opt.probe, 1, -10, 100, "MM       fit a probe that triggers at this nozzle height"},
+    {"ringing", &opt.ringing, 1, 5, 200, "HZ     fit an ADXL345 to an effector that rings at HZ (ATmega2560)"},
     {"tau", opt.tau, 2, 0.1, 1e5, "H,B        hotend and bed time constants, s (100,300)"},
     {"rise", opt.rise, 2, 0, 1000, "H,B       final rise at full power, K (400,130)"},
     {"skip", &opt.skip, 1, 0, 3600, "S         run S board seconds flat out before opening the pty"},

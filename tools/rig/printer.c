@@ -42,6 +42,8 @@ static void locate_nozzle(void)
     lowest_nozzle = fmin(lowest_nozzle, nozzle[2]);
 }
 
+double nozzle_position(int axis) { return nozzle[axis]; }
+
 /* The switches are normally closed to ground and open when triggered. */
 static void update_switches(void)
 {

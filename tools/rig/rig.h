@@ -19,7 +19,7 @@
 
 extern struct options {
     double seconds, skip, ppm, noise, seed, probe, radius_error, arm_error;
-    double boot, port_forbidden, port_locked;
+    double ringing, boot, port_forbidden, port_locked;
     double start[3], endstop_error[3], angle_error[3], tau[2], rise[2];
     const char *pty, *trace;
     int trace_serial, switched_supply;
@@ -60,7 +60,14 @@ void step_motor(int motor, int direction);
 int switch_grounds_pin(int index); /* A, B, C, probe */
 void set_power(int load, int on);  /* hotend, bed, part fan, hotend fan */
 double sensor_share(int heater);   /* of the ADC's reference voltage */
+double nozzle_position(int axis);
 void report_printer(void);
+
+/* ---- adxl345.c: an accelerometer on a ringing effector ----------------- */
+
+void select_accelerometer(int selected);
+uint8_t exchange_with_accelerometer(uint8_t byte, int spi_mode);
+void report_accelerometer(void);
 
 /* ---- strip.c: WS2812 LEDs ---------------------------------------------- */
 
