@@ -1,6 +1,7 @@
 """From an accelerometer's samples to a spectrum, and from a spectrum to its peaks."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _KAISER_BETA = 6.0
 _HOPS_PER_WINDOW = 4  # with fewer, a quick sweep leaves a ripple
 _WINDOWS_AT_ONCE = 64
 _DRIFT_HZ = 10.0  # what is slower than this is travel, not ringing
+_NEAR_DRIVE_HZ = 5.0
 _MOST_MISSING = 0.25
 _LEAST_PROMINENCE = 0.1  # of the highest peak
 
@@ -46,8 +48,12 @@ class Spectrum(NamedTuple):
         return Spectrum(self.frequencies_hz[kept], self.density[kept], by_axis)
 
 
-def spectrum_of(recording: Recording) -> Spectrum:
-    """Welch's method: the mean power of overlapping windows."""
+def spectrum_of(recording: Recording, drive_hz: Callable[[Floats], Floats] | None = None) -> Spectrum:
+    """Welch's method: the mean power of overlapping windows.
+
+    Given the frequency of the shaking at each time, a window counts only near that frequency. This leaves out
+    most of the noise of fans and of the steps themselves.
+    """
     rate_hz, samples = _evenly_spaced(recording)
     size = 2 ** math.ceil(math.log2(max(rate_hz * _LEAST_WINDOW_S, 2 * _HOPS_PER_WINDOW)))
     if samples.shape[1] <= size:
@@ -55,14 +61,19 @@ def spectrum_of(recording: Recording) -> Spectrum:
     taper = np.kaiser(size, _KAISER_BETA)
     windows = sliding_window_view(samples, size, axis=1)[:, :: size // _HOPS_PER_WINDOW]
     count = windows.shape[1]
-    power = np.zeros((3, size // 2 + 1))
+    frequencies_hz = np.arange(size // 2 + 1, dtype=float) * rate_hz / size
+    middles_s = recording.times_s[0] + (np.arange(count) / _HOPS_PER_WINDOW + 0.5) * size / rate_hz
+    power = np.zeros((3, len(frequencies_hz)))
     for first in range(0, count, _WINDOWS_AT_ONCE):
         some = windows[:, first : first + _WINDOWS_AT_ONCE]
         amplitudes = np.fft.rfft((some - some.mean(axis=2, keepdims=True)) * taper)
+        if drive_hz:
+            off_hz = frequencies_hz - drive_hz(middles_s[first : first + _WINDOWS_AT_ONCE])[:, None]
+            amplitudes *= np.abs(off_hz) < _NEAR_DRIVE_HZ
         power += (amplitudes.real**2 + amplitudes.imag**2).sum(axis=1)
     power[:, 1:-1] *= 2  # for the negative frequencies
     by_axis = power.T / (count * rate_hz * (taper @ taper))
-    return Spectrum(np.arange(len(by_axis), dtype=float) * rate_hz / size, by_axis.sum(axis=1), by_axis)
+    return Spectrum(frequencies_hz, by_axis.sum(axis=1), by_axis)
 
 
 def _evenly_spaced(recording: Recording) -> tuple[float, Floats]:

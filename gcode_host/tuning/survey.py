@@ -70,7 +70,7 @@ def _shake(machine: Machine, radius_mm: float, angle_deg: float, z_mm: float, tu
         x_mm, y_mm, _ = _heading(angle_deg, radius_mm)
         shake = Shake(shaking, (x_mm, y_mm, z_mm), _heading(angle_deg + turn_deg, 1.0))
         try:
-            shake = _no_harder_than_at_centre(machine, shake)
+            shake = _within_carriage_limit(machine, shake)
             require_possible(machine, shake)
         except ShakingRefused:
             if radius_mm < 1:
@@ -80,10 +80,10 @@ def _shake(machine: Machine, radius_mm: float, angle_deg: float, z_mm: float, tu
             return shake
 
 
-def _no_harder_than_at_centre(machine: Machine, shake: Shake) -> Shake:
+def _within_carriage_limit(machine: Machine, shake: Shake) -> Shake:
     """Near the edge a carriage moves much more than the nozzle does."""
     at_centre = carriage_ratios(machine, shake._replace(point_mm=(0.0, 0.0, shake.point_mm[2]))).max()
-    allowed = max(at_centre, machine.motion.max_accel_mm_s2 / shake.top_accel_mm_s2)
+    allowed = max(at_centre, machine.motion.max_carriage_accel_mm_s2 / shake.top_accel_mm_s2)
     share = float(np.fmin(1.0, allowed / carriage_ratios(machine, shake).max()))
     shaking = shake.shaking
     return shake._replace(
