@@ -11,12 +11,13 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
+from numba.extending import typeof_impl
 
 from kinematics.cache_misses import remedies
 
@@ -111,9 +112,23 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+class _Inlined:
+    """Stands for a dispatcher until a kernel that calls it is compiled, which most runs never need."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(self._function)
+
+
+typeof_impl.register(_Inlined, lambda inlined, _: numba.typeof(inlined.dispatcher))
+
+
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _Inlined(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

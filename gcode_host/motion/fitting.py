@@ -100,8 +100,9 @@ def _add_ranges(due: Lanes, per_step: Lanes, tolerance: Lanes) -> tuple[Lanes, L
 
 @inlined
 def _choose_add(fit: Any, lowest: Lanes, highest: Lanes, reached: int) -> None:
-    """For the run that ends in lane `reached` - 1."""
-    fit.add = lane(rint((lowest + highest) * 0.5), max(reached - 1, 0))
+    """For the run that ends in lane `reached` - 1: near its range's middle, and small, to save bytes."""
+    below_middle, above_middle = 0.6 * lowest + 0.4 * highest, 0.4 * lowest + 0.6 * highest
+    fit.add = lane(rint(smaller(larger(0, below_middle), above_middle)), max(reached - 1, 0))
     fit.lowest_add, fit.highest_add = lane(lowest, LANES - 1), lane(highest, LANES - 1)
     fit.stage = WIDENING if (reached == LANES) & (fit.proposed < fit.most) else VERIFYING
 

@@ -225,6 +225,7 @@ class Motors:
         self._records["steps_per_mm"] = np.reciprocal(steps_mm)
         self._records["zero_mm"] = zeros_mm
         self._fits = new_fits(len(steps_mm))
+        self._run_capacity = 1 << 12  # for each motor
         self._make_room(1 << 13)
 
     def restart(self, positions_mm: Sequence[float], base_ticks: int) -> None:
@@ -238,19 +239,19 @@ class Motors:
         """No run crosses a window's edge."""
         padded: Any = (*tracks, *[tracks[0]] * (MAX_MOTORS - len(tracks)))
         windows = _Windows(edges_ticks, ends_run)
-        capacity = 4 * int(tracks[0].window_ends[-1]) + len(self._scratch.legs)
         while True:
             motors, fits = self._records.copy(), self._fits
             motors["window"] = motors["stroke_count"] = motors["run_count"] = 0
             fits["stage"] = OPENING
             fits["first"] = fits["after"] = 0
-            runs = np.empty((len(tracks), capacity), RUN)
+            runs = np.empty((len(tracks), self._run_capacity), RUN)
             _make_runs(motors, fits, padded, windows, self._scratch, runs)
             stages = fits["stage"].tolist()
             if max(stages) == _DONE:
                 self._records = motors
                 return Runs(runs, motors["run_count"].copy())
-            capacity *= 4
+            if _TOO_MANY_RUNS in stages:
+                self._run_capacity *= 2
             if _WINDOW_TOO_FULL in stages:
                 self._make_room(4 * len(self._scratch.legs))
 
