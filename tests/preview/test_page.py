@@ -16,6 +16,9 @@ from tests.dryrun.jobs import START, machine, square, tower_of
 from tests.support import CORPUS, needs_corpus
 
 pytestmark = needs_chromium
+long_test = pytest.mark.skipif(
+    not os.environ.get("GCODE_HOST_LONG_TESTS"), reason="GCODE_HOST_LONG_TESTS is not set"
+)
 
 MARKUP = "</script><img src=x onerror=alert(1)> $data 部\u3000品 👩\u200d🔧"
 JOB = START + tower_of(square(0, 0, 50)) + f"G1 Z369 ; {MARKUP}\nM104 S0\n"
@@ -156,10 +159,8 @@ def test_every_move_has_its_own_line_across_blocks(show, monkeypatch):
 
 
 @needs_corpus
-@pytest.mark.parametrize(("name", "layer"), [("vase", 200), ("plate", 40)])
+@pytest.mark.parametrize(("name", "layer"), [("vase", 200), pytest.param("plate", 40, marks=long_test)])
 def test_pointing_at_every_move_of_a_sliced_layer(show, tmp_path, name, layer):
-    if name == "plate" and not os.environ.get("GCODE_HOST_LONG_TESTS"):
-        pytest.skip("GCODE_HOST_LONG_TESTS is not set")
     path = CORPUS / "sliced" / f"{name}.gcode.xz"
     page = show(JobSource(path), on=load_machine("anycubic-kossel-plus"))
     assert (tmp_path / "job.html").stat().st_size < 12e6
