@@ -1,7 +1,7 @@
 """Points along the planned path: each move's end, each carriage's peak, and enough between to draw curves."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from gcode_host.motion.planner import Plan
 from gcode_host.part.beads import lays_bead
 from kinematics.delta import Delta
 from kinematics.jit import inlined, kernel
-from kinematics.towers import ALLOWED, carriage_height_mm, inner_peak_mm, rod_rise_mm
+from kinematics.towers import ALLOWED, Towers, carriage_height_mm, inner_peak_mm, rod_rise_mm
 
 HEIGHTS = ("a", "b", "c")
 SPEEDS = ("speed_a", "speed_b", "speed_c")  # the greatest since the sample before, in mm/s
@@ -29,7 +29,7 @@ SAMPLE = np.dtype(
     ],
     align=True,
 )
-Samples = NDArray[Any]
+Samples = Annotated[NDArray[Any], SAMPLE]
 
 _PIECE_MM = 5.0
 _MOST_PIECES = 200
@@ -138,7 +138,9 @@ def _write(sample: Any, move: Any, towers: Any, mesh: Mesh, before: float, share
 
 
 @kernel
-def _sample_moves(moves: Moves, towers: Any, mesh: Mesh, position_mm: Any, samples: Samples) -> int:
+def _sample_moves(
+    moves: Moves, towers: Towers, mesh: Mesh, position_mm: NDArray[np.float64], samples: Samples
+) -> int:
     count = 0
     for index in range(len(moves)):
         move = moves[index]
