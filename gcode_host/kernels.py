@@ -127,6 +127,8 @@ def _start_worker() -> "subprocess.Popen[bytes]":
 
 def work() -> None:
     """A worker's life: compile each kernel that a line of input names, and answer with an empty line."""
+    # numba's compiler would load SciPy's linear algebra, which no kernel uses.
+    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
     for line in sys.stdin:
         _load(KernelName(*line.split()))
         print(flush=True)

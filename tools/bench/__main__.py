@@ -5,15 +5,17 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
 
 from tools.bench.calls import time_calls
-from tools.bench.commands import share_of_core, time_commands, time_first_runs, time_growth
+from tools.bench.commands import time_commands, time_growth
 from tools.bench.jobs import KINDS, SECTIONS, write_job
 from tools.bench.process import Usage
 from tools.bench.race import Race, Stream, measure
 from tools.bench.slicers import slice_jobs
+from tools.bench.table import Table
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path, resolve_path=True)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -21,6 +23,13 @@ machine_option = click.option("--machine", "config", type=FILE, required=True, h
 dictionary_option = click.option(
     "--dictionary", type=FILE, required=True, envvar="GCODE_HOST_PEER_DICTIONARY", help="A klipper.dict."
 )
+peer_option = click.option(
+    "--peer", required=True, envvar="GCODE_HOST_PEER", help="The command that starts klippy.py."
+)
+size_option = click.option(
+    "--megabytes", type=click.FloatRange(0, min_open=True), default=16.0, show_default=True
+)
+seed_option = click.option("--seed", default=0, show_default=True)
 rounds_option = click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 
 
@@ -30,10 +39,29 @@ def main() -> None:
 
 
 @main.command()
+@click.argument("jobs", type=FILE, nargs=-1)
+@machine_option
+@dictionary_option
+@peer_option
+@click.option("--firmware", type=FILE, help="An ATmega2560 ELF file, for the figures on the rig.")
+@size_option
+@seed_option
+@rounds_option
+@click.option(
+    "--watch", "watch_s", type=click.FloatRange(1), default=10.0, help="Seconds for each share of a core."
+)
+def table(**settings: Any) -> None:
+    """Print the tables of docs/performance.md. The large job is the first of JOBS, or a generated one."""
+    with tempfile.TemporaryDirectory() as folder:
+        for line in Table(**settings, folder=Path(folder)).lines():
+            click.echo(line)
+
+
+@main.command()
 @click.argument("jobs", type=FILE, nargs=-1, required=True)
 @machine_option
 @dictionary_option
-@click.option("--peer", required=True, envvar="GCODE_HOST_PEER", help="The command that starts klippy.py.")
+@peer_option
 @rounds_option
 @click.option("--path/--no-path", default=True, help="Measure path error. Not for a mesh or a shaper.")
 def race(jobs: tuple[Path, ...], config: Path, dictionary: Path, peer: str, rounds: int, path: bool) -> None:
@@ -65,21 +93,21 @@ def _describe_usage(usage: Usage, peer: Usage, size_mb: float) -> str:
     )
 
 
-def _describe_stream(stream: Stream, with_path: bool = True) -> str:
-    mean_um, p999_um, worst_um = stream.error
-    path = f"   path error: mean {mean_um:.2f}, 99.9% {p999_um:.2f}, worst {worst_um:.2f} µm"
-    return f"{stream.size_bytes:11,} bytes   planned {stream.planned_s:9.2f} s{path if with_path else ''}"
+def _describe_stream(stream: Stream) -> str:
+    text = f"{stream.size_bytes:11,} bytes   planned {stream.planned_s:9.2f} s"
+    if stream.error:
+        text += "   path error: mean {:.2f}, 99.9% {:.2f}, worst {:.2f} µm".format(*stream.error)
+    return text
 
 
 def _compare_streams(contest: Race, with_path: bool) -> None:
-    theirs, ours = contest.measure("peer"), contest.measure("compile")
-    click.echo(
-        f"  peer    {_describe_stream(theirs, with_path)}\n  compile {_describe_stream(ours, with_path)}"
-    )
+    theirs, ours = contest.measure("peer", with_path), contest.measure("compile", with_path)
+    click.echo(f"  peer    {_describe_stream(theirs)}\n  compile {_describe_stream(ours)}")
     ratios = f"bytes {ours.size_bytes / theirs.size_bytes:.3f}, "
     ratios += f"planned time {ours.planned_s / theirs.planned_s:.4f}"
-    path = f", path error {ours.error.p999_um / theirs.error.p999_um:.3f}"
-    click.echo(f"  ours over the peer's: {ratios}{path if with_path else ''}")
+    if ours.error and theirs.error:
+        ratios += f", path error {ours.error.p999_um / theirs.error.p999_um:.3f}"
+    click.echo(f"  ours over the peer's: {ratios}")
 
 
 @main.command("measure")
@@ -124,18 +152,8 @@ def calls(small: Path, large: Path, config: Path, rounds: int) -> None:
             click.echo(f"{name:34}{1000 * seconds:11.3f} ms   {rate}")
 
 
-@main.command("first-run")
-@click.argument("job", type=FILE)
-@machine_option
-def first_run(job: Path, config: Path) -> None:
-    """Time commands that find no compiled kernel."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, usage in time_first_runs(job, config, Path(folder)):
-            _show_usage(name, usage)
-
-
 @main.command()
-@click.option("--megabytes", type=click.FloatRange(0, min_open=True), default=16.0, show_default=True)
+@size_option
 @machine_option
 def growth(megabytes: float, config: Path) -> None:
     """Compare time and memory on a generated job, and on one ten times as long."""
@@ -149,17 +167,6 @@ def growth(megabytes: float, config: Path) -> None:
             )
 
 
-@main.command()
-@click.argument("job", type=FILE)
-@machine_option
-@click.option("--firmware", type=FILE, required=True, help="An ATmega2560 ELF file.")
-@click.option("--seconds", type=click.FloatRange(1), default=60.0, show_default=True)
-def rig(job: Path, config: Path, firmware: Path, seconds: float) -> None:
-    """Give the share of a core that `print` takes on the rig, once filament is moving."""
-    with tempfile.TemporaryDirectory() as folder:
-        click.echo(f"{share_of_core(job, config, firmware, Path(folder), seconds):.1%} of a core")
-
-
 def _show_usage(name: str, usage: Usage) -> None:
     failure = f"   exit {usage.exit_status}" if usage.exit_status else ""
     click.echo(
@@ -170,8 +177,8 @@ def _show_usage(name: str, usage: Usage) -> None:
 @main.command()
 @click.argument("folder", type=FOLDER)
 @machine_option
-@click.option("--megabytes", type=click.FloatRange(0, min_open=True), default=16.0, show_default=True)
-@click.option("--seed", default=0, show_default=True)
+@size_option
+@seed_option
 def generate(folder: Path, config: Path, megabytes: float, seed: int) -> None:
     """Write a job of each awkward kind, and a printer.cfg with the sections that they need."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -182,7 +189,7 @@ def generate(folder: Path, config: Path, megabytes: float, seed: int) -> None:
 
 @main.command("slice")
 @click.argument("folder", type=FOLDER)
-@click.option("--seed", default=0, show_default=True)
+@seed_option
 @click.option("--height", "height_mm", type=click.FloatRange(1, 200), default=80.0, show_default=True)
 @click.option("--cura-definition", type=FILE, help="Cura's fdmprinter.def.json, which CuraEngine needs.")
 def slice_fresh(folder: Path, seed: int, height_mm: float, cura_definition: Path | None) -> None:

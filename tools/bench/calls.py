@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 
 from gcode_host import api
+from machines import Machine
 from tools.bench.commands import PREVIEW_FORMATS, isolate
 
 _POINT_COUNTS = (1_000, 100_000, 10_000_000)
@@ -20,6 +21,14 @@ def _seconds(call: Callable[[], object], rounds: int) -> float:
     return median(timer.repeat(rounds, repeats)) / repeats
 
 
+def points_per_s(machine: Machine, count: int, rounds: int) -> Iterator[float]:
+    """Of array IK, then of array FK."""
+    points = np.random.default_rng(0).uniform((-50, -50, 0), (50, 50, 100), (count, 3)).squeeze()
+    for call, values in ((api.ik, points), (api.fk, api.ik(machine, points))):
+        call(machine, values)
+        yield count / _seconds(partial(call, machine, values), rounds)
+
+
 def time_calls(
     small: Path, large: Path, config: Path, folder: Path, rounds: int
 ) -> Iterator[tuple[str, float, str]]:
@@ -28,15 +37,8 @@ def time_calls(
     machine = api.load_machine(config)
     yield "load_machine", _seconds(partial(api.load_machine, config), rounds), ""
     for count in (1, *_POINT_COUNTS):
-        points = np.random.default_rng(0).uniform((-50, -50, 0), (50, 50, 100), (count, 3)).squeeze()
-        for call, values in ((api.ik, points), (api.fk, api.ik(machine, points))):
-            call(machine, values)
-            seconds = _seconds(partial(call, machine, values), rounds)
-            yield (
-                f"{call.__name__}, {count:,} points",
-                seconds,
-                f"{count / seconds / 1e6:.2f} million points/s",
-            )
+        for name, rate in zip(("ik", "fk"), points_per_s(machine, count, rounds), strict=True):
+            yield f"{name}, {count:,} points", count / rate, f"{rate / 1e6:.2f} million points/s"
     calls: dict[str, Callable[..., object]] = {
         "check": api.check,
         "compile": partial(api.compile, output=folder / "stream"),

@@ -1,18 +1,13 @@
 """Every command, as a whole process."""
 
 import os
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import click
-
 from tools.bench.jobs import write_job
 from tools.bench.process import HOST, Command, Usage, interleave, run
-from tools.rig import Rig
 
 PREVIEW_FORMATS = ("html", "png", "svg", "csv", "npz")
 
@@ -26,11 +21,13 @@ _PROBE = (
 
 
 def isolate(folder: Path) -> None:
-    """Keep logs, journals and remembered dictionaries apart from those of real printers."""
+    """Keep logs, journals and dictionaries apart from real printers', and run as an owner would."""
     os.environ.update({f"XDG_{kind}_HOME": str(folder) for kind in ("STATE", "DATA")})
+    for setting in ("PYTHONDONTWRITEBYTECODE", "GCODE_HOST_LAZY_KERNELS"):
+        os.environ.pop(setting, None)
 
 
-def _job_commands(job: Path, config: Path, folder: Path) -> dict[str, Command]:
+def job_commands(job: Path, config: Path, folder: Path) -> dict[str, Command]:
     on_machine = (job, "--machine", config)
     return {
         "check": ("check", *on_machine),
@@ -43,13 +40,10 @@ def _job_commands(job: Path, config: Path, folder: Path) -> dict[str, Command]:
     }
 
 
-def time_commands(
-    small: Path, large: Path, config: Path, folder: Path, rounds: int
-) -> Iterator[tuple[str, Usage]]:
-    isolate(folder)
+def other_commands(config: Path, folder: Path) -> dict[str, Command]:
     (folder / "m503.txt").write_text(_MARLIN)
     (folder / "probe.cfg").write_text(f"[include {config}]\n{_PROBE}")
-    arguments: dict[str, Command] = {
+    return {
         "--help": ("--help",),
         "--version": ("--version",),
         "machines": ("machines",),
@@ -67,8 +61,14 @@ def time_commands(
             folder / "fit.png",
         ),
     }
-    arguments |= {
-        f"{name}, {small.name}": words for name, words in _job_commands(small, config, folder).items()
+
+
+def time_commands(
+    small: Path, large: Path, config: Path, folder: Path, rounds: int
+) -> Iterator[tuple[str, Usage]]:
+    isolate(folder)
+    arguments = other_commands(config, folder) | {
+        f"{name}, {small.name}": words for name, words in job_commands(small, config, folder).items()
     }
     quick = {"(one cached kernel)": (sys.executable, "-c", _ONE_KERNEL)}
     runners = {name: partial(run, words, folder / "log") for name, words in quick.items()}
@@ -77,18 +77,10 @@ def time_commands(
     }
     interleave(runners, 1)  # compiles the kernels
     yield from interleave(runners, rounds).items()
-    for name, words in _job_commands(large, config, folder).items():
+    for name, words in job_commands(large, config, folder).items():
         yield from interleave(
             {f"{name}, {large.name}": partial(run, (*HOST, *words), folder / "log")}, rounds
         ).items()
-
-
-def time_first_runs(job: Path, config: Path, folder: Path) -> Iterator[tuple[str, Usage]]:
-    isolate(folder)
-    commands = _job_commands(job, config, folder)
-    for index, name in enumerate(("check", "compile", "print --simulate")):
-        empty_cache = ("env", f"NUMBA_CACHE_DIR={folder / str(index)}")
-        yield name, run((*empty_cache, *HOST, *commands[name]), folder / "log")
 
 
 def time_growth(megabytes: float, config: Path, folder: Path) -> Iterator[tuple[str, Usage, Usage]]:
@@ -96,29 +88,6 @@ def time_growth(megabytes: float, config: Path, folder: Path) -> Iterator[tuple[
     for job, times in zip(jobs, (1, 10), strict=True):
         write_job("plain", job, int(times * megabytes * 1e6))
     for name in ("check", "compile", "preview html"):
-        short, long = ((*HOST, *_job_commands(job, config, folder)[name]) for job in jobs)
+        short, long = ((*HOST, *job_commands(job, config, folder)[name]) for job in jobs)
         run(short, folder / "log")
         yield name, run(short, folder / "log"), run(long, folder / "log")
-
-
-def share_of_core(job: Path, config: Path, firmware: Path, folder: Path, duration_s: float) -> float:
-    isolate(folder)
-    with Rig(firmware, folder, "--seconds", str(duration_s + 1000)) as rig:
-        command = [*HOST, "print", job, "--machine", config, "--port", rig.port]
-        quiet = subprocess.DEVNULL
-        with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as host:
-            try:
-                while host.poll() is None and not rig.state()["step_counts"][3]:
-                    time.sleep(0.5)
-                before_s = _cpu_s(host)
-                time.sleep(duration_s)
-                return (_cpu_s(host) - before_s) / duration_s
-            finally:
-                host.kill()
-
-
-def _cpu_s(process: subprocess.Popen[bytes]) -> float:
-    if process.poll() is not None:
-        raise click.ClickException(f"The print ended too soon, with status {process.returncode}.")
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -4,6 +4,7 @@ import cmath
 import math
 import random
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -84,6 +85,14 @@ def _macros(rng: random.Random, number: int, z_mm: float) -> Iterator[str]:
     yield from _plain(rng, number, z_mm)
 
 
+def _interleaved(command: str, rng: random.Random, number: int, z_mm: float) -> Iterator[str]:
+    """A command that no kernel handles, on every sixth line."""
+    for index, line in enumerate(_plain(rng, number, z_mm)):
+        yield line
+        if index % 5 == 4:
+            yield command.format(rng.randint(200, 215))
+
+
 def _objects(rng: random.Random, number: int, z_mm: float) -> Iterator[str]:
     centres = {f"part_{x}_{y}": complex(12 * x - 54, 12 * y - 54) for x in range(10) for y in range(10)}
     if number == 1:
@@ -114,6 +123,8 @@ KINDS: dict[str, Layer] = {
     "comments": _comments,
     "macros": _macros,
     "objects": _objects,
+    "M104": partial(_interleaved, "M104 S{}"),
+    "M400": partial(_interleaved, "M400"),
     "faults": _faults,
 }
 

@@ -14,7 +14,7 @@ from tools.bench.stream import read_motors, span_s
 class Stream(NamedTuple):
     size_bytes: int
     planned_s: float  # from the towers' first step after homing to their last
-    error: PathError
+    error: PathError | None
 
 
 class Race(NamedTuple):
@@ -48,14 +48,13 @@ class Race(NamedTuple):
     def time(self, rounds: int) -> dict[str, Usage]:
         return interleave({runner: partial(self.run, runner) for runner in self.commands()}, rounds)
 
-    def measure(self, runner: str) -> Stream:
-        return measure(self.stream(runner), self.job, self.config, self.dictionary)
+    def measure(self, runner: str, with_path: bool = True) -> Stream:
+        return measure(self.stream(runner), self.job, self.config, self.dictionary, with_path)
 
 
-def measure(stream: Path, job: Path, config: Path, dictionary: Path) -> Stream:
+def measure(stream: Path, job: Path, config: Path, dictionary: Path, with_path: bool = True) -> Stream:
     machine = load_machine(config)
     motors = read_motors(stream, dictionary, machine)
     first_s, last_s = span_s(motors[:3])
-    return Stream(
-        stream.stat().st_size, last_s - first_s, path_error(motors, job_path(job, machine), machine)
-    )
+    error = path_error(motors, job_path(job, machine), machine) if with_path else None
+    return Stream(stream.stat().st_size, last_s - first_s, error)
