@@ -13,9 +13,10 @@ from gcode_host.cli import options
 from gcode_host.cli.board_options import board_options, require_one_board
 from gcode_host.cli.terminal import open_terminal, show
 from gcode_host.errors import HostError, InputError
-from gcode_host.gcode.probing.events import ConfigChanges
-from gcode_host.gcode.probing.patterns import geometry_settings
-from gcode_host.gcode.probing.sampling import MAX_SAMPLES
+from gcode_host.extras.configfile import ConfigChanges, PendingConfig
+from gcode_host.extras.probing.patterns import geometry_settings
+from gcode_host.extras.probing.sampling import MAX_SAMPLES
+from gcode_host.extras.probing.state import Calibration
 from gcode_host.link.faults import HardwareFault
 from gcode_host.printer.calibration import report
 from gcode_host.printer.calibration.geometry import Geometry, GeometryFit, fit_geometry
@@ -114,15 +115,15 @@ def _measure(
     show("Homing, then measuring.", err=True)
     try:
         _run_from_home(printer, line)
-        if interpreter.session.calibration.paper_test:
+        if interpreter.session[Calibration].paper_test:
             _paper_test(printer, signals, is_simulated)
     finally:
-        if printer.player.is_homed and not (signals.stops or printer.hardware.fault):
+        if printer.machinery.toolhead.is_homed and not (signals.stops or printer.hardware.fault):
             with suppress(HostError):  # The result, or the first error, matters more.
                 printer.execute("G28")
     if (fit := printer.calibrator.last_fit) is None:
         raise HostError("The calibration was not finished. Nothing was changed.")
-    return fit, interpreter.session.pending_config
+    return fit, interpreter.session[PendingConfig].changes
 
 
 def _run_from_home(printer: Printer, line: str) -> None:
@@ -152,7 +153,7 @@ def _paper_test(printer: Printer, signals: Signals, is_simulated: bool) -> None:
     )
 
     def is_over() -> bool:
-        is_under_way = printer.interpreter.session.calibration.paper_test or not printer.is_idle
+        is_under_way = printer.interpreter.session[Calibration].paper_test or not printer.is_idle
         return bool(signals.stops or printer.fault or not is_under_way)
 
     with open_terminal(lambda before: ("ACCEPT", "ABORT", "TESTZ"), is_simulated) as terminal:

@@ -11,7 +11,8 @@ from gcode_host.cli import options
 from gcode_host.cli.board_options import board_options, require_one_board
 from gcode_host.cli.terminal import Terminal, open_terminal, show
 from gcode_host.errors import HostError
-from gcode_host.gcode.events import Restart, StartJob
+from gcode_host.extras.configfile import Restart
+from gcode_host.extras.virtual_sdcard import StartJob
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.printer.opening import open_printer
 from gcode_host.printer.printer import Printer
@@ -45,7 +46,7 @@ def command(machine: Machine, port: str | None, simulate: bool) -> None:
 def _attend(printer: Printer, terminal: Terminal) -> tuple[Restart | None, bool]:
     """The restart that was asked for, if any, and whether anything failed."""
     printer.listeners.append(show)
-    printer.performers[StartJob] = _refuse_job
+    printer.machinery.performers[StartJob] = _refuse_job
     with handling_signals(printer) as signals:
         terminal.run(printer, lambda: printer.restart_requested or signals.stops)
         if printer.restart_requested and not signals.stops:

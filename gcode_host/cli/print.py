@@ -46,7 +46,7 @@ class _Terminal(Attendant):
             self.hear(warning)
             return True
         try:
-            return click.confirm(f"{warning} Is it still firm?", err=True)
+            return click.confirm(warning, err=True)
         except click.Abort:
             self.hear("\nThere was no answer. --yes gives one.")
             return False
@@ -73,7 +73,7 @@ class _Terminal(Attendant):
 @click.option(
     "--from-layer", type=click.IntRange(min=1), metavar="N", help="Start at this layer, on the part."
 )
-@click.option("--yes", "says_yes", is_flag=True, help="Resume without asking, even if the bed has cooled.")
+@click.option("--yes", "says_yes", is_flag=True, help="Answer yes: the bed is clear, or its part is firm.")
 @options.placement_options
 @options.ignore_option
 @click.option("--json", "as_json", is_flag=True, help="Print the report and the outcome as one object.")
@@ -123,7 +123,7 @@ def command(
 
 def _summary(result: PrintResult, is_simulated: bool) -> str:
     if result.outcome == "refused":
-        return "Nothing was printed, because the job has faults."
+        return f"Nothing was printed. {printable(result.message)}"
     if result.ok:
         lines = [f"Printed in {clock(result.duration_s)}."]
     else:

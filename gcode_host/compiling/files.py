@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gcode_host.compiling.streams import Compiled, compile_blocks
 from gcode_host.errors import HostError, InputError
-from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.extras import new_interpreter
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.moves import JobFault
 from gcode_host.protocol.dictionary import Dictionary
@@ -52,7 +52,7 @@ def compile_job(
     try:
         with ExitStack() as stack:
             files = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
-            interpreter = Interpreter(machine, placement=placement, ignore=ignore)
+            interpreter = new_interpreter(machine, placement=placement, ignore=ignore)
             return compile_blocks(interpreter, source.blocks(), boards, files)
     except JobFault as fault:
         from gcode_host.dryrun import check_job, format_report

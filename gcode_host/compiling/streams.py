@@ -1,5 +1,6 @@
 """Plays a job into a stream of frames for each board, making steps on several threads."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +12,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from gcode_host.errors import InputError
-from gcode_host.gcode.events import EnableMotor, ReleaseMotors, SetFan, SetPin
+from gcode_host.extras import EXTRAS
+from gcode_host.extras.fan import Fan, SetFan
+from gcode_host.extras.output_pin import SetPin
+from gcode_host.extras.stepper_enable import EnableMotor, ReleaseMotors
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.motion.corrections import SetCorrections
 from gcode_host.motion.encode import StepPayloads
@@ -39,6 +43,28 @@ class _Change(NamedTuple):
     print_s: float
     output: OutputSetup
     value: float
+
+
+class _NotedOutput:
+    """In place of a live output: it keeps the changes that are still to be written."""
+
+    def __init__(self, setup: OutputSetup) -> None:
+        self.value = setup.start_value
+        self.changes: list[_Change] = []
+        self._setup = setup
+
+    def set(self, value: float, print_s: float | None = None) -> None:
+        """It replaces whatever was planned for later."""
+        self.changes = [change for change in self.changes if change.print_s < (print_s or 0.0)]
+        self.changes.append(_Change(print_s or 0.0, self._setup, value))
+
+    def soonest_print_s(self) -> float:
+        return _START_S
+
+    def take(self, until_print_s: float) -> list[_Change]:
+        taken = [change for change in self.changes if change.print_s <= until_print_s]
+        del self.changes[: len(taken)]
+        return taken
 
 
 class _Stream:
@@ -84,13 +110,15 @@ class _Compiler:
         pool: ThreadPoolExecutor,
     ) -> None:
         self._interpreter, self._machine, self._pool = interpreter, interpreter.machine, pool
-        self._setup = plan_boards(self._machine, dictionaries)
+        self._setup = plan_boards(self._machine, dictionaries, EXTRAS)
         boards = {name: BoardTiming(each, partial(mul, each.clock_hz)) for name, each in dictionaries.items()}
         self._timeline = Timeline(self._machine, self._setup.steppers, boards)
         self._streams = {name: _Stream(files[name], each.clock_hz) for name, each in dictionaries.items()}
         self._pending: deque[tuple[Future[dict[str, StepPayloads]] | None, list[_Change]]] = deque()
         self._enabled: set[str] = set()
         self._now_s = _START_S
+        self._outputs = {key: _NotedOutput(output) for key, output in self._setup.outputs.items()}
+        self._fans = {section: Fan(fan, self._outputs) for section, fan in self._machine.fans.items()}
 
     def run(self, blocks: Iterable[bytes]) -> Compiled:
         timeline, toolhead = self._timeline, self._interpreter.toolhead
@@ -108,6 +136,7 @@ class _Compiler:
         timeline.finish()
         self._require_sane_duration()
         self._play_out()
+        self._pending.append((None, self._changes([], math.inf)))
         self._write(keep=0)
         return Compiled(timeline.planner.end_s, sum(stream.size for stream in self._streams.values()))
 
@@ -126,7 +155,7 @@ class _Compiler:
     def _play_out(self) -> None:
         while self._timeline.has_motion:
             self._play()
-        self._pending.append((None, self._changes(self._timeline.take_cues())))
+        self._pending.append((None, self._changes(self._timeline.take_cues(), self._now_s)))
 
     def _play(self) -> None:
         timeline, changes = self._timeline, []
@@ -136,7 +165,7 @@ class _Compiler:
         stretch = timeline.next_stretch(self._now_s + _STRETCH_S)
         assert stretch is not None
         self._now_s = timeline.made_print_s
-        changes += self._changes(timeline.take_cues())
+        changes += self._changes(timeline.take_cues(), self._now_s)
         self._pending.append((self._pool.submit(timeline.steppers.payloads, stretch), changes))
         self._write(keep=2 * _MOST_THREADS)
 
@@ -150,13 +179,15 @@ class _Compiler:
                     payloads.get(name), [change for change in changes if change.output.board == name]
                 )
 
-    def _changes(self, cues: list[Cue]) -> list[_Change]:
-        return [change for cue in cues for change in self._changes_for(cue, max(cue.print_s, _START_S))]
+    def _changes(self, cues: list[Cue], until_print_s: float) -> list[_Change]:
+        changes = [change for cue in cues for change in self._changes_for(cue, max(cue.print_s, _START_S))]
+        changes += [change for output in self._outputs.values() for change in output.take(until_print_s)]
+        return sorted(changes, key=lambda change: change.print_s)
 
     def _changes_for(self, cue: Cue, print_s: float) -> Iterator[_Change]:
         event, machine, outputs = cue.event, self._machine, self._setup.outputs
         if isinstance(event, SetFan):
-            yield _Change(print_s, outputs[event.fan], event.power * machine.fans[event.fan].max_power)
+            self._fans[event.fan].set_speed(event.power, print_s)
         elif isinstance(event, SetPin):
             yield _Change(print_s, outputs[machine.output_pins[event.pin].section], event.value)
         elif isinstance(event, ReleaseMotors):

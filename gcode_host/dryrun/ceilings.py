@@ -6,6 +6,7 @@ from gcode_host.dryrun.job import Job
 from gcode_host.dryrun.report import Finding
 from gcode_host.dryrun.run import Run
 from gcode_host.dryrun.tally import HEIGHT_STEP_MM
+from gcode_host.gcode.macros.running import run_uncalled
 from gcode_host.motion.limits import Limits
 from gcode_host.motion.moves import Fault, X, Y, Z
 from gcode_host.motion.rules import KINDS
@@ -69,7 +70,7 @@ class _Trial:
             pass
         interpreter.toolhead.set_homed()
         interpreter.toolhead.set_physical_position((nozzle_mm[X], nozzle_mm[Y], nozzle_mm[Z]))
-        for chunk in (*interpreter.macros.run(script), interpreter.take_chunk()):
+        for chunk in (*run_uncalled(interpreter, script), interpreter.take_chunk()):
             self._limits.inspect(chunk.moves)
             for move in chunk.moves:
                 if KINDS[move["verdict"]] in _SPACE_KINDS:

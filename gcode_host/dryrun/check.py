@@ -14,6 +14,7 @@ from gcode_host.dryrun.report import Extents, Finding, Headroom, Peak, Placement
 from gcode_host.dryrun.run import Run
 from gcode_host.dryrun.tally import printed_box
 from gcode_host.dryrun.wording import printable
+from gcode_host.gcode.snapshot import Snapshot
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion import rules
 from gcode_host.motion.moves import E
@@ -39,9 +40,13 @@ def check_job(
     ignore: Iterable[str] = (),
     dictionaries: Mapping[str, Dictionary] | None = None,
     allow: Iterable[str] = (),
+    start: Snapshot | None = None,
+    watch: Callable[[Plan], None] | None = None,
 ) -> Report:
-    """Run a job through the interpreter and planner that would print it."""
-    return report_on(Job.of(source, machine, placement, ignore, dictionaries, allow))
+    """Run a job through the interpreter and planner that would print it, from a live printer's `start`."""
+    return report_on(
+        Job.of(source, machine, placement, ignore, dictionaries, allow)._replace(start=start), watch
+    )
 
 
 def report_on(job: Job, watch: Callable[[Plan], None] | None = None) -> Report:

@@ -251,20 +251,20 @@ class EditingInterpreter:
             self.descents.setdefault(first, []).extend([target] if target != first else [])
         return text
 
-    def run_script(self, text: str, name: ScriptName) -> Chunks:
+    def run_script(self, text: str, name: ScriptName, origin: str = "") -> Chunks:
         rows, line, done = text.split("\n"), self.original_line(self.interpreter.source.line), 0
         for target in self._editors:
             macro = target.macro
             if not macro or target.line != line or not done < macro.line <= len(rows):
                 continue
             if macro.name == (name if isinstance(name, str) else name(macro.line)):
-                yield from self._run_script("\n".join(rows[done : macro.line - 1]), macro.name)
+                yield from self._run_script("\n".join(rows[done : macro.line - 1]), macro.name, origin)
                 changed = self._changed(
                     target, rows[macro.line - 1].encode(errors="replace"), self._editors[target]
                 )
-                yield from self._run_script(changed.decode(), macro.name)
+                yield from self._run_script(changed.decode(), macro.name, origin)
                 done = macro.line
-        yield from self._run_script("\n".join(rows[done:]), name)
+        yield from self._run_script("\n".join(rows[done:]), name, origin)
 
     def _changed(self, target: Target, text: bytes, editor: Editor) -> bytes:
         try:

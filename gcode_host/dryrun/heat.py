@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from gcode_host.dryrun.tally import printed_box
-from gcode_host.gcode.events import EnableMotor, Home, Notice, ReleaseMotors, SetTemperature
+from gcode_host.extras.heaters import SetTemperature
+from gcode_host.extras.homing import Home
+from gcode_host.extras.stepper_enable import EnableMotor, ReleaseMotors
+from gcode_host.gcode.events import Notice
 from gcode_host.motion.moves import Cue, Event
 
 _MELTS_PART_C = 100.0

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from gcode_host.dryrun.settings import Settings, allowed_kinds, settings_of
+from gcode_host.extras import new_interpreter
 from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.gcode.snapshot import Snapshot, rewind
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.board_limits import BoardLimits
 from gcode_host.protocol.dictionary import Dictionary
@@ -23,6 +25,7 @@ class Job(NamedTuple):
     is_board_assumed: bool
     allow: frozenset[str]  # kinds of finding
     settings: Settings
+    start: Snapshot | None = None  # a live printer's state; by default that of one just switched on
 
     @classmethod
     def of(
@@ -54,4 +57,8 @@ class Job(NamedTuple):
 
     def interpreter(self) -> Interpreter:
         """A new interpreter, in the state from which the job starts. Every pass of a dry run gets its own."""
-        return Interpreter(self.machine, placement=self.placement, ignore=self.ignore)
+        interpreter = new_interpreter(self.machine, ignore=self.ignore)
+        if self.start is not None:
+            rewind(interpreter, self.start)
+        interpreter.toolhead.place(self.placement)
+        return interpreter

@@ -12,7 +12,8 @@ from gcode_host.dryrun.printing import PrintWatch
 from gcode_host.dryrun.remarks import Remarks
 from gcode_host.dryrun.report import MacroLine
 from gcode_host.dryrun.tally import LISTS, OFFENCE, add_moves, assume_homed, empty_tally
-from gcode_host.gcode.events import Display, EmergencyStop, LayerCount, Notice, Progress, Respond, SetFan
+from gcode_host.extras.fan import SetFan
+from gcode_host.gcode.events import EmergencyStop, Notice, Respond
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.motion.moves import Cue, Fault, Source, source_of
 from gcode_host.motion.planner import Plan, Planner
@@ -24,7 +25,7 @@ class Run:
     def __init__(self, job: Job, interpreter: Interpreter | None = None) -> None:
         self.job = job
         self.interpreter = interpreter or job.interpreter()
-        self.interpreter.muted = {Display, LayerCount, Progress, Respond, SetFan}
+        self.interpreter.muted = {Respond, SetFan}
         self.planner = Planner(job.machine, job.board)
         self.faults, self.warnings = Remarks(self._describe), Remarks(self._describe)
         self.causes: list[Cause] = []

@@ -109,10 +109,14 @@ def append_move(
 @inlined
 def _make_move(
     state: Any, cursor: Any, moves: Any, target: Point, extrude_mm: float, speed_mm_s: float, flags: int
-) -> None:
+) -> bool:
+    """False, with nothing changed, if the chunk has no room for it."""
     end, nozzle = skewed(state, target), state.nozzle_mm
     flat_mm2 = (end[X] - nozzle[X]) ** 2 + (end[Y] - nozzle[Y]) ** 2
     length_mm = math.sqrt(flat_mm2 + (end[Z] - nozzle[Z]) ** 2)
+    needs_row = length_mm >= STILL_MM or abs(extrude_mm) >= STILL_MM or flags & UNHOMED != 0
+    if needs_row and is_full(state, cursor):
+        return False
     if flat_mm2 < STILL_MM**2:
         end = nozzle[X], nozzle[Y], nozzle[Z] if length_mm < STILL_MM else end[Z]
     elif extrude_mm > 0.0 and cursor.script == 0:
@@ -123,34 +127,39 @@ def _make_move(
         speed_mm_s = min(speed_mm_s, state.max_velocity_mm_s)
     if extrude_mm != 0.0 and not state.hot_from_s <= state.nominal_s <= state.hot_until_s:
         flags |= COLD
-    if length_mm >= STILL_MM or flags & UNHOMED:
+    if needs_row:
         append_move(state, cursor, moves, end, extrude_mm, speed_mm_s, flags)
         state.nominal_s += length_mm / speed_mm_s
+    return True
 
 
 @inlined
 def go_to(
     state: Any, cursor: Any, moves: Any, target: Point, extrude_mm: float, speed_mm_s: float, flags: int
-) -> None:
-    """Move in a straight line. Appends at most two rows."""
+) -> bool:
+    """Move in a straight line, with at most one row. False if it must be asked for again, in a new chunk."""
     flags |= START_PLACED * state.placed
     start = state.position_mm[X], state.position_mm[Y], state.position_mm[Z]
+    extrude_mm *= state.left_share
     if not state.excluding or cursor.script != 0:
         # After an excluded object, only a travel may set out from where the nozzle really is.
-        rejoins = state.displaced and extrude_mm > 0.0 and (target[X] != start[X] or target[Y] != start[Y])
         stays = state.displaced and target[X] == start[X] and target[Y] == start[Y]
-        for leg in range(1 - rejoins, 2):
-            end = target if leg else start
-            if stays:
-                end = _unskewed_nozzle(state, target[Z])
-            _make_move(state, cursor, moves, end, extrude_mm * leg, speed_mm_s, flags)
+        rejoins = state.displaced and extrude_mm > 0.0 and not stays
+        end = start if rejoins else _unskewed_nozzle(state, target[Z]) if stays else target
+        if not _make_move(state, cursor, moves, end, 0.0 if rejoins else extrude_mm, speed_mm_s, flags):
+            return False
         state.displaced = stays
+        if rejoins:
+            state.left_share = 1.0
+            return False
     else:
         state.displaced = True
     for axis in range(3):
         state.position_mm[axis] = target[axis]
+    state.left_share = 1.0
     state.retracted_mm = max(state.retracted_mm - extrude_mm, 0.0)
     state.placed = flags & END_PLACED != 0
+    return True
 
 
 @inlined

@@ -6,8 +6,9 @@ then changes the predicted state and emits events. Nothing here acts on a printe
 
 import math
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -15,17 +16,23 @@ from msgspec import Struct
 from gcode_host.gcode import moving
 from gcode_host.gcode.arcs import MAX_ARC_MM, OFF_CIRCLE_MM
 from gcode_host.gcode.coordinates import CURSOR
-from gcode_host.gcode.events import Notice
-from gcode_host.gcode.session import Session
+from gcode_host.gcode.events import Notice, Question, information
+from gcode_host.gcode.frames import Frame
+from gcode_host.gcode.macros.templates import Templates, title_of
+from gcode_host.gcode.session import SavedStates, Session
 from gcode_host.gcode.shapes import Shapes, is_g_code, is_named_by_shape
+from gcode_host.gcode.sink import DRY_RUN, Sink
 from gcode_host.gcode.status import Status
 from gcode_host.gcode.syntax import BAD_CHECKSUM, Command, Refusal, parse_line, parse_unverified
 from gcode_host.gcode.toolhead import Toolhead
+from gcode_host.gcode.unknown_commands import UnknownCommands
 from gcode_host.motion.moves import MOVE, NO_MOVES, Barrier, Chunk, Event, Fault, Placed, Source, join_moves
 from kinematics.frames import Pose
 from machines.model import Machine
 
+Result = TypeVar("Result")
 Chunks = Iterator[Chunk]
+ChunksThen = Generator[Chunk, None, Result]  # chunks, and then a result
 # A handler that makes moves or barriers is a generator, and yields from the interpreter's methods.
 Handler = Callable[["Interpreter", Command], Chunks | None]
 # A script's name, or a function that names the origin of each of its lines.
@@ -67,7 +74,8 @@ class KernelCommand(Struct, frozen=True):
 class Interpreter:
     """One machine's G-code state. Its generators are lazy: a line is read only when its chunk is asked for.
 
-    A chunk ends at a barrier, after `chunk_moves` moves, or after `chunk_s` of motion.
+    A chunk ends at a barrier, after `chunk_moves` moves, or after `chunk_s` of motion. It knows no commands
+    of its own: `extras.new_interpreter` makes one that does.
     """
 
     def __init__(
@@ -76,80 +84,106 @@ class Interpreter:
         *,
         placement: Pose = Pose(),  # noqa: B008 (immutable)
         ignore: Iterable[str] = (),
+        sink: Sink = DRY_RUN,
         chunk_moves: int = CHUNK_MOVES,
         chunk_s: float = math.inf,
     ) -> None:
-        # These import this module.
-        from gcode_host.gcode.commands import install
-        from gcode_host.gcode.commands.lacking import Lacking
-        from gcode_host.gcode.macros.runner import Macros
-
         self.machine = machine
         self.toolhead = Toolhead(machine)
         self.toolhead.place(placement)
         self.state = self.toolhead.state
-        names = ",".join(ignore).split(",")
-        self.ignored = {command.name for name in names if (command := _command_named(name))}
-        self.chunk_s = chunk_s
+        self.session = Session()
+        self.session.add(SavedStates())
+        self.frames = [Frame()]
+        self.status = Status(sink.measure)
+        self.templates = Templates(self.status, self.emit, self.forecast, remembers_runaways=sink.looks_ahead)
         self.handlers: dict[str, Handler] = {}
+        self.builtins: dict[str, Handler] = {}  # as they are before macros replace any
+        self.followers: list[Callable[[], object]] = []  # each derives some state from the session
         self.muted: Container[type[Event]] = ()  # events that the sink has no use for
+        self.before_job: list[Callable[[], Chunks]] = []
+        # What a handler that is half done would leave undone, were it given up now.
+        self.cleanups: list[Callable[[Interpreter], Chunks]] = []
         # Called with Z before the job extrudes at or above `watch_z_mm`, which it must raise.
         self.on_height: Callable[[float], Chunks] | None = None
+        self.command_text = ""  # the line that is about to be run, when a chunk ends before a command
+        names = ",".join(ignore).split(",")
+        self.ignored = {command.name for name in names if (command := command_named(name))}
+        self._sink = sink
+        self._chunk_s = chunk_s
         self._shapes = Shapes()
         self._cursors = np.zeros(1, CURSOR)
         self._cursor = self._cursors[0]
-        self._cursor["capacity"], self._cursor["until_s"] = chunk_moves, chunk_s
+        self._cursor["capacity"] = chunk_moves
+        self._cursor["until_s"] = chunk_s
         # Views, which are quicker to read than a record's fields.
-        self._origin, self._count = self._cursors[["line", "script", "script_line"]], self._cursors["count"]
+        self._origin = self._cursors[["line", "script", "script_line"]]
+        self._count = self._cursors["count"]
         self._layer = self.toolhead.states["layer"]
-        self._moves = np.zeros(chunk_moves + 1, MOVE)  # a line may add two rows
+        self._moves = np.zeros(chunk_moves, MOVE)
         self._events: list[Placed] = []
         self._scripts: dict[int, tuple[ScriptName, str]] = {}
         self._script_count = 0
+        self._open_commands = 0
+        self._after_line: Callable[[], Chunks] | None = None
         self._noticed: set[tuple[str, str]] = set()
-        self._lacking = Lacking()
-        self.session = Session.at_start(machine)
-        self.status = Status(self)
-        self.macros = Macros(self)
-        install(self)
-        self.builtins = dict(self.handlers)  # as they are before macros replace any
-        self.macros.install()
+        self._unknown = UnknownCommands(self.handlers, self.warn_once)
 
     # Reading.
 
-    def run(self, blocks: Iterable[bytes]) -> Chunks:
-        """A job, from blocks of whole lines. The last chunk has whatever remains, even nothing."""
-        yield from self.macros.start_up()
-        lines_before = 0
+    def run(self, blocks: Iterable[bytes], lines_before: int = 0) -> Chunks:
+        """A job, in blocks of whole lines, from where `frames` says. The last chunk has whatever remains."""
+        job, *macros = self.frames
+        self._after_line = None
+        self.frames = [job]
+        self._cursor["line"] = job.next_line - 1
+        for start_up in self.before_job:
+            yield from start_up()
+        yield from self.run_frames(macros)
         for block in blocks:
-            lines_before += yield from self._run_block(block, lines_before)
-        self.end_tuning()
+            lines_before += yield from self._run_block(block, lines_before, job)
+        job.next_line = lines_before + 1
         yield self.take_chunk()
+        job.next_line = 1
 
-    def run_script(self, text: str, name: ScriptName) -> Chunks:
-        """Text that is not the job's: a macro's, or typed. It may run between two of the job's chunks.
+    def run_frames(self, frames: Sequence[Frame]) -> Chunks:
+        """What is left of macros, each of which was called by the one before."""
+        if frames:
+            yield from self._run_frame(frames[0], title_of(frames[0].origin), frames[1:])
+
+    def run_script(self, text: str, name: ScriptName, origin: str = "") -> Chunks:
+        """Text that is not the job's: a template's, or typed.
 
         What it leaves in the open chunk comes with later lines, or from `take_chunk`.
         """
-        self._script_count += 1
-        self._scripts[self._script_count] = name, text
-        self._scripts.pop(self._script_count - _KEPT_SCRIPTS, None)
-        cursor, state = self._cursor, self.state
-        outer = (
-            cursor["script"],
-            cursor["script_line"],
-            state["arc_chords_done"],
-            state["arc_start_mm"].copy(),
-        )
-        cursor["script"], state["arc_chords_done"] = self._script_count, 0
-        try:
-            yield from self._run_block(text.encode(errors="replace") + b"\n", 0)
-        finally:
-            cursor["script"], cursor["script_line"], state["arc_chords_done"], state["arc_start_mm"] = outer
+        return self._run_frame(Frame(origin, text), name, is_new=True)
 
-    def end_tuning(self) -> None:
-        """A tuning tower lasts for one job."""
-        self.session.tuning_tower, self.state["watch_z_mm"] = None, math.inf
+    def end_with(self, chunks: Chunks) -> Chunks:
+        """A handler's last step, which runs a script. A job can be stopped and resumed inside that."""
+        self._open_commands -= 1
+        try:
+            yield from chunks
+        finally:
+            self._open_commands += 1
+
+    @property
+    def is_between_lines(self) -> bool:
+        """At a chunk's end: no handler is half done, so a snapshot holds everything."""
+        return not self._open_commands
+
+    @contextmanager
+    def holding_at_most(self, moves: int) -> Iterator[None]:
+        """Meanwhile a chunk ends just before its next move, and not by its time."""
+        self._cursor["capacity"] = moves
+        self._cursor["until_s"] = math.inf
+        try:
+            yield
+        finally:
+            self._cursor["capacity"] = len(self._moves)
+
+    def follow_settings(self) -> None:
+        for follower in self.followers:
+            follower()
 
     def describe(self, source: Source) -> tuple[str, str] | None:
         """The name of something's script, and its line's text. Only recent scripts are kept."""
@@ -166,29 +200,50 @@ class Interpreter:
         line, script, script_line = self._origin.item()
         return Source(line, script, script_line, self._layer.item())
 
+    @property
+    def is_in_macro(self) -> bool:
+        return any(frame.origin for frame in self.frames)
+
+    def inform(self, text: str) -> None:
+        self.emit(information(text))
+
+    def forecast(self, kind: str, message: str) -> None:
+        """A warning of what will happen. A live printer shows the thing itself."""
+        if self._sink.looks_ahead:
+            self.warn_once(kind, message)
+
+    def stand_in_for_owner(self, act: Callable[[], Chunks]) -> None:
+        """Where no owner is waited for, do this in their place once the job's line is over."""
+        if self._sink.looks_ahead:
+            self._after_line = act
+
     def emit(self, event: Event) -> None:
+        if event.is_kept:
+            self.session.keep(event)
         if type(event) not in self.muted:
             self._events.append(Placed(self._count.item(), self.source, event))
 
     def warn_once(self, kind: str, message: str) -> None:
-        if (kind, message) not in self._noticed:
+        """Once for a job, but each time for an owner who types the line."""
+        if (kind, message) not in self._noticed or self._is_typed:
             self._noticed.add((kind, message))
             self.emit(Notice(kind, message))
 
     def refuse(self, refusal: Refusal) -> Chunks:
         """A live printer gets the fault at once, so that it can stop before a later line changes anything."""
-        # Start-up code that fails, as by loading a mesh that is yet to be probed, is no fault of the job.
-        is_left_out = self.macros.is_starting_up
-        self.emit(
-            Notice("left-out", refusal.message) if is_left_out else Fault(refusal.kind, refusal.message)
-        )
-        if self.status.live:
+        self.emit(Fault(refusal.kind, refusal.message))
+        if not self._sink.looks_ahead:
             yield self.take_chunk()
 
     def barrier(self, event: Barrier) -> Chunks:
         """End the chunk with this event. By the time that this returns, the sink has performed it."""
         self.emit(event)
         yield self.take_chunk()
+
+    def ask(self, question: Question) -> ChunksThen[Any]:
+        """The printer's reply, or None where there is no printer."""
+        yield from self.barrier(question)
+        return question.reply.value
 
     def move(self, speed_mm_s: float, **words: float) -> Chunks:
         """Go to machine coordinates `X`, `Y` and `Z`, feeding `E` mm. No mode or factor applies."""
@@ -213,10 +268,15 @@ class Interpreter:
         events = [*repeats, *self._events] if repeats else self._events
         chunk = Chunk(join_moves(self._moves[: cursor["count"]]) if cursor["count"] else NO_MOVES, events)
         self._events = []
-        cursor["count"], cursor["until_s"] = 0, self.state["nominal_s"] + self.chunk_s
+        cursor["count"] = 0
+        cursor["until_s"] = self.state["nominal_s"] + self._chunk_s
         return chunk
 
     # The loop round the kernel.
+
+    @property
+    def _is_typed(self) -> bool:
+        return not (self._sink.looks_ahead or self.source.line or self.is_in_macro)
 
     def _run_kernel(self, lines: Any, values: Any, row: int, lines_before: int) -> tuple[int, int]:
         return moving.run_lines(
@@ -230,14 +290,35 @@ class Interpreter:
             lines_before,
         )
 
-    def _run_block(self, block: bytes, lines_before: int) -> Any:
+    def _run_frame(
+        self, frame: Frame, name: ScriptName, inner: Sequence[Frame] = (), is_new: bool = False
+    ) -> Chunks:
+        self._script_count += 1
+        self._scripts[self._script_count] = name, frame.text
+        self._scripts.pop(self._script_count - _KEPT_SCRIPTS, None)
+        cursor, frames = self._cursor, self.frames
+        outer = cursor["script"], cursor["script_line"]
+        cursor["script"] = self._script_count
+        frames.append(frame)
+        try:
+            yield from self._mark() if is_new else self.run_frames(inner)
+            yield from self._run_block(frame.text.encode(errors="replace") + b"\n", 0, frame)
+        finally:
+            frames.pop()
+            cursor["script"], cursor["script_line"] = outer
+
+    def _run_block(self, block: bytes, lines_before: int, frame: Frame) -> ChunksThen[int]:
         lines, values, line_count = self._shapes.scan(block)
-        row = 0
+        lines_done = frame.next_line - 1 - lines_before
+        row = int(lines["number"].searchsorted(lines_done, "right")) if lines_done > 0 else 0
         while row < len(lines):
             outcome, row = self._run_kernel(lines, values, row, lines_before)
+            if outcome == moving.DONE:
+                break
+            number, start, end, shape, _ = lines.item(row)
+            frame.next_line = lines_before + number
             if outcome == moving.FOR_PYTHON:
-                _, start, end, shape, _ = lines.item(row)
-                row += yield from self._run_text(block[start:end], shape)
+                row += yield from self._run_text(block[start:end], shape, frame)
             elif outcome in _REFUSALS:
                 refusal = Refusal(*_REFUSALS[outcome])
                 self._learn_fault(moving.OUTCOME_ROWS + outcome, refusal)
@@ -245,36 +326,60 @@ class Interpreter:
                 row += 1
             elif not (yield from self._serve(outcome)):
                 row += 1
-            if len(self._events) >= _CHUNK_EVENTS:
-                yield self.take_chunk()
         return line_count
 
-    def _serve(self, outcome: int) -> Any:
+    def _serve(self, outcome: int) -> ChunksThen[bool]:
         """Do what the kernel stopped for. True if its line has yet to be run."""
         if outcome == moving.FULL:
             yield self.take_chunk()
         elif outcome == moving.AT_WATCHED_HEIGHT and self.on_height:
-            yield from self.on_height(float(self._cursor["watched_z_mm"]))
+            yield from self._mark()
+            yield from self._as_one_step(self.on_height(float(self._cursor["watched_z_mm"])))
+            yield from self._mark()
         elif outcome == moving.OFF_CIRCLE:
             self.emit(_OFF_CIRCLE)
         return outcome in (moving.FULL, moving.AT_WATCHED_HEIGHT)
 
-    def _run_text(self, text: bytes, shape: int) -> Any:
+    def _run_text(self, text: bytes, shape: int, frame: Frame) -> ChunksThen[bool]:
         """Run a line through the grammar. False if that taught the kernel to run it."""
         try:
             if self._shapes.actions.item(shape) == moving.UNLEARNED and self._learn(shape, text):
                 return False
-            command = parse_line(text)
-            if command and (chunks := self._handler(command)(self, command)):
-                yield from chunks
+            if not (command := parse_line(text)):
+                return True
+            handler = self._handler(command)
+            if isinstance(handler, KernelCommand):
+                yield from handler(self, command)
+                return True
+            if self._sink.marks_commands:
+                self.command_text = text.decode(errors="replace")
+                yield self.take_chunk()
+            frame.next_line += 1
+            if chunks := handler(self, command):
+                yield from self._as_one_step(chunks)
+            if self._after_line and frame is self.frames[0]:
+                act, self._after_line = self._after_line, None
+                yield from self._as_one_step(act())
+            if self._sink.marks_commands or len(self._events) >= _CHUNK_EVENTS:
+                yield self.take_chunk()
         except Refusal as refusal:
             # Owners' macros have stray marks, such as a | after {% endif %}, which Klipper passes over.
-            if not (self.macros.is_running and _STRAY_MARKS.fullmatch(text)):
+            if not (frame.origin and _STRAY_MARKS.fullmatch(text)):
                 yield from self.refuse(refusal)
         return True
 
+    def _as_one_step(self, chunks: Chunks) -> Chunks:
+        self._open_commands += 1
+        try:
+            yield from chunks
+        finally:
+            self._open_commands -= 1
+
+    def _mark(self) -> Iterable[Chunk]:
+        return [self.take_chunk()] if self._sink.marks_commands else ()
+
     def _handler(self, command: Command) -> Handler:
-        return _skip if command.name in self.ignored else self.handlers.get(command.name, self._lacking)
+        return _skip if command.name in self.ignored else self.handlers.get(command.name, self._unknown)
 
     def _learn(self, shape: int, text: bytes) -> bool:
         """True if the kernel can now run this shape of line. It verifies checksums itself."""
@@ -286,7 +391,7 @@ class Interpreter:
         try:
             if isinstance(handler, KernelCommand) and is_g_code(command):
                 self._shapes.learn(shape, handler.action, command, command.words(handler.letters))
-            elif (handler is _skip or handler is self._lacking) and is_named_by_shape(command):
+            elif self._is_skipped_for_good(handler) and is_named_by_shape(command):
                 handler(self, command)
                 self._shapes.actions[shape] = moving.SKIPPED
         except Refusal as refusal:
@@ -294,9 +399,13 @@ class Interpreter:
             raise
         return self._shapes.actions[shape] != moving.IN_PYTHON
 
+    def _is_skipped_for_good(self, handler: Handler) -> bool:
+        """A live printer says so each time that an unknown command is typed."""
+        return handler is _skip or (handler is self._unknown and self._sink.looks_ahead)
+
     def _learn_fault(self, shape: int, refusal: Refusal) -> None:
         """The kernel counts the lines that repeat a fault, so that a job full of them is still quick."""
-        if not self.status.live:
+        if self._sink.looks_ahead:
             self._shapes.learn_fault(shape, Fault(refusal.kind, refusal.message))
 
 
@@ -304,7 +413,7 @@ def _skip(interpreter: Interpreter, command: Command) -> None:
     """The owner knows that this command is harmless."""
 
 
-def _command_named(name: str) -> Command | None:
+def command_named(name: str) -> Command | None:
     try:
         return parse_line(name.encode())
     except Refusal:

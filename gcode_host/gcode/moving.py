@@ -211,7 +211,7 @@ def _run_move(state: Any, cursor: Any, moves: Any, action: int, words: Words) ->
     feed_mm_s = _or(words.feed / 60, state.feed_mm_s)
     if not feed_mm_s >= _SLOWEST_MM_S:
         return BAD_FEED
-    if step_e_mm > 0.0 and end[Z] >= state.watch_z_mm and cursor.script == 0:
+    if step_e_mm > 0.0 and end[Z] >= state.watch_z_mm and cursor.script == 0 and not state.arc_chords_done:
         cursor.watched_z_mm = end[Z]
         return AT_WATCHED_HEIGHT
     outcome, arc, chords = DONE, Arc((0.0, 0.0), 0.0, 0.0, 0.0, 0.0), 1
@@ -227,9 +227,8 @@ def _run_move(state: Any, cursor: Any, moves: Any, action: int, words: Words) ->
             target = machine_point(state, _chord_end(state, arc, start, end, chord / chords), is_placed)
         else:
             target = machine_point(state, end, is_placed)
-        go_to(state, cursor, moves, target, extrude_mm, feed_mm_s * state.speed_factor, flags)
-        if chord < chords and is_full(state, cursor):
-            _suspend_arc(state, start, chord)
+        if not go_to(state, cursor, moves, target, extrude_mm, feed_mm_s * state.speed_factor, flags):
+            _suspend_arc(state, start, chord - 1)
             return FULL
     state.arc_chords_done, state.feed_mm_s = 0, feed_mm_s
     state.gcode_e_mm = state.gcode_e_mm + step_e_mm if is_relative_e else _or(words.e, state.gcode_e_mm)
@@ -244,7 +243,7 @@ def _suspend_arc(state: Any, start: Point, chords_done: int) -> None:
 
 
 @inlined
-def _run_machine_move(state: Any, cursor: Any, moves: Any, words: Words) -> None:
+def _run_machine_move(state: Any, cursor: Any, moves: Any, words: Words) -> int:
     """Absolute machine coordinates, relative E, and a feed in mm/s."""
     position = state.position_mm
     target = (
@@ -255,14 +254,19 @@ def _run_machine_move(state: Any, cursor: Any, moves: Any, words: Words) -> None
     flags = _flags(state, cursor, words, False)
     if _given(words.point[X]) or _given(words.point[Y]):
         flags &= ~END_PLACED
-    go_to(state, cursor, moves, target, _or(words.e, 0.0), words.feed, flags)
+    return DONE if go_to(state, cursor, moves, target, _or(words.e, 0.0), words.feed, flags) else FULL
 
 
 @inlined
-def _run_dwell(state: Any, cursor: Any, moves: Any, dwell_s: float) -> None:
+def _run_dwell(state: Any, cursor: Any, moves: Any, dwell_s: float) -> int:
+    if is_full(state, cursor):
+        return FULL
+    dwell_s *= state.left_share
+    state.left_share = 1.0
     here = state.nozzle_mm[X], state.nozzle_mm[Y], state.nozzle_mm[Z]
     append_move(state, cursor, moves, here, 0.0, 0.0, 0).dwell_s = dwell_s
     state.nominal_s += dwell_s
+    return DONE
 
 
 @inlined
@@ -278,9 +282,9 @@ def _run_line(state: Any, cursor: Any, moves: Any, shape: Any, values: Any, firs
     if action == SET_ORIGIN:
         _set_origin(state, words, job_point(state, cursor.script == 0))
     elif action == MACHINE_MOVE:
-        _run_machine_move(state, cursor, moves, words)
+        return _run_machine_move(state, cursor, moves, words)
     elif action == DWELL:
-        _run_dwell(state, cursor, moves, words.turns)
+        return _run_dwell(state, cursor, moves, words.turns)
     elif action == NEW_LAYER and cursor.script == 0:
         note_layer(state)
     elif action == FAULTY:
@@ -304,8 +308,6 @@ def run_lines(
     """
     state, cursor = states[0], cursors[0]
     for current in range(row, len(lines)):
-        if is_full(state, cursor):
-            return FULL, current
         line = lines[current]
         if lines_before >= 0 and cursor.script == 0:
             cursor.line = lines_before + line.number

@@ -19,6 +19,7 @@ STATE = np.dtype(
         ("offset_mm", "f8", 3),  # from SET_GCODE_OFFSET
         ("gcode_e_mm", "f8"),
         ("retracted_mm", "f8"),  # how far the job has drawn the filament back
+        ("firmware_retracted_mm", "f8"),  # by the last G10
         ("unit_mm", "f8"),
         ("feed_mm_s", "f8"),
         ("speed_factor", "f8"),
@@ -48,9 +49,16 @@ STATE = np.dtype(
         ("plane", "i8"),
         ("arc_chords_done", "i8"),  # of an arc that a chunk's end has cut
         ("arc_start_mm", "f8", 3),
+        ("left_share", "f8"),  # of the next move, if a stop has cut it
+        (
+            "excluded_retracted_mm",
+            "f8",
+        ),  # `retracted_mm`, and the net filament, on entering an excluded object
+        ("excluded_fed_mm", "f8"),
         ("relative", "?"),
         ("relative_e", "?"),
         ("homed", "?"),
+        ("firmware_retracted", "?"),  # by G10
         ("placed", "?"),  # the job, not a macro or homing, set X and Y last
         ("excluding", "?"),  # moves change the position, but are not made
         ("displaced", "?"),  # so the nozzle is not at the position
@@ -61,11 +69,21 @@ STATE = np.dtype(
 )
 
 
+# How a text's lines are read. They belong to the text that sets them.
+MODES = ("relative", "relative_e", "unit_mm", "plane", "origin_mm", "gcode_e_mm", "feed_mm_s")
+# How the printer carries lines out. The owner may change these under a job.
+TUNING = (
+    "offset_mm", "speed_factor", "extrude_factor", "advance_s", "max_velocity_mm_s", "accel_mm_s2",
+    "corner_speed_mm_s", "cruise_ratio", "skew_xy", "skew_xz", "skew_yz", "watch_z_mm",
+)  # fmt: skip
+
+
 def initial_state(machine: Machine) -> Any:
     """An array of one record, which is what kernels take."""
     states = np.zeros(1, STATE)
     state, motion = states[0], machine.motion
     state["unit_mm"] = state["speed_factor"] = state["extrude_factor"] = state["place_cos"] = 1.0
+    state["left_share"] = 1.0
     state["feed_mm_s"] = DEFAULT_FEED_MM_S
     state["max_velocity_mm_s"] = motion.max_velocity_mm_s
     state["accel_mm_s2"] = motion.max_accel_mm_s2

@@ -1,17 +1,22 @@
 """The interpreter's position and modes, as Python handlers see and change them."""
 
+import math
 from typing import Any
+
+from msgspec.structs import replace
 
 from gcode_host.gcode.coordinates import Point
 from gcode_host.gcode.state import initial_state
 from gcode_host.motion.corrections import Corrections
 from gcode_host.motion.geometry import delta_of
-from gcode_host.motion.mesh import corrected_z, uncorrected_z
+from gcode_host.motion.mesh import Mesh, corrected_z, uncorrected_z
 from kinematics.frames import Pose, cos_sin
 from machines.model import Machine, Skew
 
 
 class Toolhead:
+    """A prediction: it is as far ahead of the printer as the lines that have been read."""
+
     def __init__(self, machine: Machine) -> None:
         self.states = initial_state(machine)
         self.state: Any = self.states[0]  # a view: its fields are those of `state.STATE`
@@ -52,18 +57,30 @@ class Toolhead:
         self.state["origin_mm"] = 0.0
         self.state["homed"] = True
 
-    def set_corrections(self, corrections: Corrections) -> None:
-        """The nozzle stays where it is. The caller must also emit `SetCorrections` as a barrier."""
+    def correct(self, **corrections: Any) -> None:
+        """Replace those fields of `corrections` that differ. A handler must also emit `SetCorrections`."""
+        for name, value in corrections.items():
+            old = getattr(self.corrections, name)
+            if old is not value and (name == "mesh" or old != value):
+                self.corrections = replace(self.corrections, **{name: value})
+
+    def set_mesh(self, mesh: Mesh) -> None:
+        """The nozzle stays where it is, and its Z gets another name."""
         physical_mm, was_placed = self.physical_mm, self.state["placed"]
-        is_new_mesh = corrections.mesh is not self.corrections.mesh
-        self.corrections = corrections
-        if is_new_mesh:
-            self.set_physical_position(physical_mm)
-            self.state["placed"] = was_placed
+        self.correct(mesh=mesh)
+        self.set_physical_position(physical_mm)
+        self.state["placed"] = was_placed
 
     def set_skew(self, skew: Skew) -> None:
         self.state["skew_xy"], self.state["skew_xz"], self.state["skew_yz"] = skew.xy, skew.xz, skew.yz
         self._follow_nozzle()
+
+    def shift(self, by_mm: Any) -> None:
+        """Change the offset, and take the nozzle to have moved with it, unless it is at the switches."""
+        self.state["offset_mm"] += by_mm
+        if self.state["homed"] and math.dist(self.physical_mm, self.home_mm) > 1e-6:
+            self.state["position_mm"] += by_mm
+            self.state["nozzle_mm"][:3] += by_mm
 
     def _follow_nozzle(self) -> None:
         state = self.state

@@ -37,10 +37,21 @@ def point_along(move: Any, done_mm: float) -> Floats:
     return move["start_mm"] + (move["end_mm"] - move["start_mm"]) * (done_mm / move["length_mm"])
 
 
+def span_along(move: Any, done_mm: float, waited_s: float) -> float:
+    """How many of the job's moves are done, this far along one of them or this long into a dwell."""
+    if move["length_mm"]:
+        share = done_mm / move["length_mm"]
+    else:
+        share = waited_s / move["dwell_s"] if move["dwell_s"] else 0.0
+    first, last = move["span"].tolist()
+    return first + (last - first) * min(float(share), 1.0)
+
+
 def rest_of(moves: Moves, index: int, done_mm: float, waited_s: float) -> Moves:
     """The moves from this far along one of them, to be planned again."""
     rest = join_moves(moves[index:])
     first = rest[0]
+    first["span"][0] = span_along(first, done_mm, waited_s)
     first["start_mm"], first["dwell_s"] = point_along(first, done_mm), max(first["dwell_s"] - waited_s, 0.0)
     return rest
 
@@ -65,5 +76,7 @@ def brake(moves: Moves, time_s: float) -> tuple[Moves, Moves]:
         played[index]["start_mm_s"] = end_mm_s
         played[index]["start_s"] = move["start_s"] + (move["accel_s"] + move["cruise_s"] + move["decel_s"])
     stop_mm = float(np.minimum(done_mm + speed_mm_s**2 / (2 * rate_mm_s2), move["length_mm"]))
+    move["span"][1] = span_along(move, stop_mm, cruise_s)
     move["end_mm"], move["length_mm"] = point_along(move, stop_mm), stop_mm
+    move["dwell_s"] = min(move["dwell_s"], cruise_s)
     return played[: index + 1], rest_of(moves, index, stop_mm, cruise_s)

@@ -1,7 +1,8 @@
 """What flows through the pipeline: arrays of moves, with events between them."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from enum import IntEnum
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -38,6 +39,8 @@ MOVE = np.dtype(
         ("cruise_ratio", "f8"),
         ("advance_s", "f8"),
         ("dwell_s", "f8"),
+        # From a live job's reader: how many of the job's moves are done at this one's start, and at its end.
+        ("span", "f8", 2),
         # From `Limits.inspect`.
         ("verdict", "i2"),
         ("tower", "i2"),  # that the verdict names, or -1
@@ -73,12 +76,38 @@ def durations_s(moves: Moves) -> NDArray[np.float64]:
     return moves["accel_s"] + moves["cruise_s"] + moves["decel_s"]
 
 
+class Access(IntEnum):
+    """How far a job has the printer to itself."""
+
+    NO_JOB = 0
+    PAUSED = 1
+    PRINTING = 2
+
+
+class Origin(IntEnum):
+    """Where a change to a job's settings comes from, from the surest sign of the owner's will."""
+
+    NOWHERE = 0
+    WHILE_PRINTING = 1
+    TYPED_IN_PAUSE = 2
+    MACRO_IN_PAUSE = 3
+
+
 class Event(Struct, frozen=True):
-    """Something that happens between two moves, without slowing them."""
+    """Something that happens between two moves, without slowing them. Its class states its traits."""
+
+    is_timed: ClassVar[bool] = False  # the board is told ahead, so that it happens in step with the motion
+    is_kept: ClassVar[bool] = False  # a checkpoint keeps the last one for each device that its texts name
+    lasts_from: ClassVar[Origin] = Origin.MACRO_IN_PAUSE  # the last origin whose change the job takes over
+    allowed_until: ClassVar[Access] = Access.PRINTING  # for a line that is not the job's
+    is_allowed_after_fault: ClassVar[bool] = False
 
 
 class Barrier(Event, frozen=True):
     """An event for which motion comes to rest. Nothing after it is interpreted until it is done."""
+
+    is_wait: ClassVar[bool] = False  # it changes nothing, so timers' scripts may run meanwhile
+    is_request: ClassVar[bool] = False  # it changes the job's state: the job is first brought to rest
 
 
 class Fault(Event, frozen=True):

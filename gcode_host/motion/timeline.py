@@ -44,8 +44,7 @@ class Place(NamedTuple):
     position_mm: Point
     filament_mm: float  # net, since the timeline was made
     speed_mm_s: float
-    move_end_mm: Point  # where the move that is playing will end
-    left_share: float  # of that move
+    moves_done: float  # by the moves' `span`
 
 
 class Timeline:
@@ -172,9 +171,11 @@ class Timeline:
         done_mm = cutting.distance_mm(move, *phases_s)
         x_mm, y_mm, z_mm, e_mm = cutting.point_along(move, done_mm).tolist()
         speed_mm_s = float(move["start_mm_s"] + move["accel_limit_mm_s2"] * (phases_s[0] - phases_s[2]))
-        left_share = 1 - done_mm / float(move["length_mm"]) if move["length_mm"] else 1.0
-        end_mm = tuple(move["end_mm"][:E].tolist())
-        return Place(source_of(move), (x_mm, y_mm, z_mm), e_mm, speed_mm_s, end_mm, left_share)
+        moves_done = cutting.span_along(move, done_mm, phases_s[1])
+        return Place(source_of(move), (x_mm, y_mm, z_mm), e_mm, speed_mm_s, moves_done)
+
+    def playing(self, from_print_s: float, until_print_s: float) -> Moves:
+        return self._moves_between(self._plan_s(from_print_s), self._plan_s(until_print_s))
 
     def upcoming(self, duration_s: float) -> Moves:
         """The planned moves that play within this time after the last stretch."""
@@ -292,6 +293,7 @@ class Timeline:
             return chunk
         moves = join_moves(chunk.moves[:1], chunk.moves)
         moves["end_mm"][0], moves["dwell_s"][0] = moves["start_mm"][0], pause_s
+        moves["span"][0, 1] = moves["span"][0, 0]
         self.limits.inspect(moves[:1])
         return Chunk(moves, [Placed(before + 1, source, event) for before, source, event in chunk.events])
 

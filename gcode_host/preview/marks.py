@@ -3,7 +3,7 @@
 from typing import Any
 
 from gcode_host.dryrun.wording import printable
-from gcode_host.gcode.events import Pause
+from gcode_host.extras.pause_resume import Pause
 from gcode_host.gcode.source import JobSource
 from gcode_host.motion.moves import Cue
 

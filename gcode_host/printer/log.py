@@ -26,8 +26,14 @@ def log_path(is_simulated: bool = False) -> Path:
     return user_state_path("gcode-host") / ("simulated.log" if is_simulated else "printer.log")
 
 
+def log_error(path: Path, error: Exception) -> None:
+    """One that keeps the printer from starting, as in its configuration."""
+    with logging_to(path, None):
+        logging.getLogger("gcode_host").error("%s", error)
+
+
 @contextmanager
-def logging_to(path: Path, machine: Machine) -> Iterator[None]:
+def logging_to(path: Path, machine: Machine | None) -> Iterator[None]:
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
     file = _QuietFile(path, maxBytes=_FILE_BYTES, backupCount=_OLDER_FILES, encoding="utf-8", delay=True)
@@ -42,7 +48,8 @@ def logging_to(path: Path, machine: Machine) -> Iterator[None]:
     logger.addHandler(handler)
     listener.start()
     logger.info("gcode-host %s, Python %s, %s", __version__, platform.python_version(), platform.platform())
-    logger.info("Machine %s (%s), fingerprint %s", machine.name, machine.path, fingerprint(machine))
+    if machine is not None:
+        logger.info("Machine %s (%s), fingerprint %s", machine.name, machine.path, fingerprint(machine))
     try:
         yield
     except Exception:

@@ -8,7 +8,7 @@ from functools import cache, partial
 from operator import mul
 from typing import TYPE_CHECKING
 
-from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.extras import EXTRAS, new_interpreter
 from gcode_host.link.loop import Loop
 from gcode_host.motion.direct import DirectMove
 from gcode_host.motion.mesh import build_mesh, uncorrected_z
@@ -75,8 +75,8 @@ def load_kernels(machine: Machine) -> None:
     importlib.import_module("gcode_host.gcode.macros.sandbox")
     dictionaries = {board.name: simulated_dictionary(machine, board.name) for board in machine.boards}
     boards = {name: BoardTiming(each, partial(mul, each.clock_hz)) for name, each in dictionaries.items()}
-    timeline = Timeline(machine, plan_boards(machine, dictionaries).steppers, boards)
-    interpreter = Interpreter(machine)
+    timeline = Timeline(machine, plan_boards(machine, dictionaries, EXTRAS).steppers, boards)
+    interpreter = new_interpreter(machine)
     interpreter.toolhead.set_homed()
     for _ in interpreter.run_script("STATUS", ""):
         pass
@@ -102,4 +102,4 @@ def _simulated_hardware(machine: Machine, simulate: "bool | World", speed: float
     from gcode_host.sim.world import World
 
     world = simulate if isinstance(simulate, World) else World(machine)
-    return Hardware(machine, world.connectors, Loop(PacedClock(world, speed) if speed else world))
+    return Hardware(machine, world.connectors, Loop(PacedClock(world, speed) if speed else world), EXTRAS)

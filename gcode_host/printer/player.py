@@ -9,14 +9,30 @@ from typing import NamedTuple
 import numpy as np
 
 from gcode_host.errors import HostError
-from gcode_host.gcode.events import SetFan, SetPin
+from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.motion.corrections import Corrections, SetCorrections
-from gcode_host.motion.moves import COLD, NO_MOVES, Chunk, Cue, E, Event, Moves, Placed, Source, join_moves
+from gcode_host.motion.limits import Limits
+from gcode_host.motion.moves import (
+    COLD,
+    NO_MOVES,
+    Chunk,
+    Cue,
+    E,
+    Event,
+    Fault,
+    JobFault,
+    Moves,
+    Placed,
+    Source,
+    join_moves,
+    source_of,
+)
 from gcode_host.motion.steppers import WINDOW_S, BoardTiming
 from gcode_host.motion.timeline import Place, Point, Timeline
 from gcode_host.printer.hardware.hardware import Hardware
 from gcode_host.printer.hardware.plain_moves import MoveInterrupted, ShouldStop, never
+from gcode_host.waiting import Steps, until
 
 NOTHING = Chunk(NO_MOVES)
 
@@ -27,6 +43,7 @@ _LEAST_SLACK_S = 0.08  # with less, the line is falling behind
 _HOST, _LINE = "Step generation", "The serial line"
 _EASED_S, _LEAST_SPEED_SHARE, _SLOW_MM_S = 30.0, 0.25, 5.0
 _BRAKING_S = 0.25
+_JOURNAL_LAG_S = 0.5
 _REST_POLL_S = 0.02
 
 
@@ -57,7 +74,7 @@ class Player:
         self,
         hardware: Hardware,
         pace: Pace,
-        perform: Callable[[Event, float | None], None],
+        perform: Callable[[Event, float | None], object],
         inform: Callable[[str], None],
     ) -> None:
         boards = {
@@ -66,14 +83,13 @@ class Player:
         }
         self.timeline = Timeline(hardware.machine, hardware.setup.steppers, boards)
         self.pace = pace
-        self.is_homed = False
         self.stalls = 0
         self.made_s = 0.0
         """The time that all the steps made so far take."""
         self._hardware, self._perform, self._inform = hardware, perform, inform
         self._cues: deque[Cue] = deque()
         self._held_back: Chunk | None = None
-        self._cut_share = 0.0  # what braking has left of a move of the filament alone
+        self._needed_motors: set[str] = set()  # by the run that is being planned
         self._is_finished = True
         self._is_stopping = False
         self._making_s = self._allowance_s = self._eased_until_s = 0.0
@@ -82,15 +98,12 @@ class Player:
 
     # Adding.
 
-    def inspect(self, chunk: Chunk) -> int:
-        """How many of the moves are refused. The sensor, not the prediction, tells if the hotend is cold."""
-        _forget_cold(chunk.moves)
-        return self.timeline.limits.inspect(chunk.moves)
-
     def add(self, chunk: Chunk) -> None:
         """Raises `JobFault`. A barrier is left out, and what came before it is planned to end at rest."""
         _forget_cold(chunk.moves)
         timed = Chunk(chunk.moves, chunk.events[:-1]) if chunk.barrier else chunk
+        if self.timeline.is_running and not self._motors_for(chunk.moves) <= self._needed_motors:
+            self._hold_back()  # Switching a motor on takes time.
         if self._held_back is None:
             self._plan(timed)
         else:
@@ -128,7 +141,7 @@ class Player:
         self._origin_steps = counted - self._planned_steps()
 
     def lose_position(self) -> None:
-        self.is_homed, self._origin_steps = False, None
+        self._origin_steps = None
 
     def set_corrections(self, corrections: Corrections) -> None:
         self.timeline.add(Chunk(NO_MOVES, [Placed(0, Source(0), SetCorrections(corrections))]))
@@ -152,6 +165,11 @@ class Player:
     def play_out(self, should_stop: ShouldStop = never) -> None:
         self.finish()
         self.play_until(lambda: self.is_idle, should_stop)
+
+    def until_idle(self) -> Steps:
+        """The same, for work that must not hold up the printer's other work."""
+        self.finish()
+        return until(lambda: self.is_idle)
 
     def play_until(self, condition: Callable[[], object], should_stop: ShouldStop = never) -> None:
         while True:
@@ -191,8 +209,15 @@ class Player:
     # Where it is.
 
     def executed_place(self) -> Place | None:
-        place = self.timeline.locate(self._hardware.executed_print_s())
-        return place and place._replace(left_share=max(place.left_share, self._cut_share))
+        return self.timeline.locate(self._hardware.executed_print_s())
+
+    def retraction_in_hand_mm(self) -> float:
+        """The most by which the steps that the board has, or soon gets, draw the filament back from here."""
+        executed_s = self._hardware.executed_print_s()
+        if (place := self.timeline.locate(executed_s)) is None:
+            return 0.0
+        moves = self.timeline.playing(executed_s, self.timeline.made_print_s + _JOURNAL_LAG_S)
+        return max(place.filament_mm - float(moves["end_mm"][:, E].min()), 0.0)
 
     def position_steps(self) -> list[int] | None:
         """At rest: each motor's net steps since its board started, by the plan and the last homing."""
@@ -221,8 +246,16 @@ class Player:
             chunk.moves["speed_mm_s"] = (limits_mm_s * self._speed_share).clip(
                 min=limits_mm_s.clip(max=_SLOW_MM_S)
             )
-        self._cut_share *= not len(chunk.moves)
+        if not self.timeline.has_motion:
+            self._needed_motors = set()
+        self._needed_motors |= self._motors_for(chunk.moves)
         self.timeline.add(chunk)
+
+    def _motors_for(self, moves: Moves) -> set[str]:
+        """A wait needs none. Once the towers move the extruder is on too, so that it need not stop them."""
+        if (moves["start_mm"][:, :E] != moves["end_mm"][:, :E]).any():
+            return set(self._hardware.parts.motors)
+        return {"extruder"} if moves_filament(moves) else set()
 
     def _start(self) -> None:
         if not (self._is_finished or self._has_enough):
@@ -230,7 +263,7 @@ class Player:
         if self._would_extrude_cold():
             self._hold_back()
         else:
-            self.timeline.start(self._hardware.begin_motion() + self._allowance_s)
+            self.timeline.start(self._hardware.begin_motion(sorted(self._needed_motors)) + self._allowance_s)
 
     def _make_steps(self) -> None:
         hardware, timeline = self._hardware, self.timeline
@@ -278,9 +311,6 @@ class Player:
     def _hold_back(self) -> None:
         if self._held_back is None:
             self._held_back = self.timeline.brake() if self.timeline.has_motion else NOTHING
-            for move in self._held_back.moves[:1]:  # Its length is still that of the whole.
-                left_mm = abs(move["end_mm"][E] - move["start_mm"][E])
-                self._cut_share = float(left_mm / (move["length_mm"] or 1))
 
     def _go_on(self) -> None:
         hardware, chunk = self._hardware, self._held_back
@@ -298,7 +328,7 @@ class Player:
 
     def _take_cues(self) -> None:
         for cue in self.timeline.take_cues():
-            if isinstance(cue.event, SetFan | SetPin):
+            if cue.event.is_timed:
                 self._perform(cue.event, min(cue.print_s, self._hardware.boards.motion_end_print_s))
             else:
                 self._cues.append(cue)
@@ -315,6 +345,27 @@ class Player:
         elif not hardware.boards.is_at_rest():
             wait_s = min(wait_s, max(end_s - now_s, _REST_POLL_S))
         return max(wait_s, 0.0) + 1e-3
+
+
+def before_fault(limits: Limits, chunk: Chunk) -> tuple[Chunk, JobFault | None]:
+    """What can be played of a chunk, and why no more. The sensor, not the prediction, tells what is cold."""
+    moves = chunk.moves
+    _forget_cold(moves)
+    count = int(np.flatnonzero(moves["verdict"])[0]) if len(moves) and limits.inspect(moves) else len(moves)
+    events = [placed for placed in chunk.events if placed.moves_before <= count]
+    for index, (moves_before, source, event) in enumerate(events):
+        if isinstance(event, Fault):
+            return Chunk(moves[:moves_before], events[:index]), JobFault(source, event)
+    if count == len(moves):
+        return chunk, None
+    return Chunk(moves[:count], events), JobFault(source_of(moves[count]), limits.fault(moves[count]))
+
+
+def explain_fault(interpreter: Interpreter, error: JobFault) -> str:
+    """A fault, with the macro's line that it is on."""
+    text = f"{error.fault.kind}: {error.fault.message}"
+    origin, line = interpreter.describe(error.source) or ("", "")
+    return f"{text} (in {origin}: {line})" if origin else text
 
 
 def joined(chunks: Iterable[Chunk]) -> Chunk:

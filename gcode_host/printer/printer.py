@@ -3,48 +3,48 @@
 import logging
 import math
 import re
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gcode_host.errors import HostError
-from gcode_host.gcode.events import Restart
-from gcode_host.gcode.interpreter import Interpreter
-from gcode_host.gcode.probing.events import Calibrate, Descend
+from gcode_host.extras import EXTRAS, new_interpreter
+from gcode_host.extras.configfile import Restart
+from gcode_host.extras.delayed_gcode import start_up
+from gcode_host.extras.protocols import Performing
+from gcode_host.gcode.frames import Frame
+from gcode_host.gcode.macros.running import run_uncalled
+from gcode_host.gcode.session import key_of
+from gcode_host.gcode.sink import Sink
+from gcode_host.gcode.snapshot import Snapshot
 from gcode_host.link.faults import HardwareFault
-from gcode_host.printer import returning
-from gcode_host.printer.actions import Actions
 from gcode_host.printer.calibration.calibrator import Calibrator
-from gcode_host.printer.console import Console
-from gcode_host.printer.control import JobControl
 from gcode_host.printer.hardware.hardware import Hardware
 from gcode_host.printer.hardware.plain_moves import MoveInterrupted, ShouldStop, never
-from gcode_host.printer.job import Job, Printing
-from gcode_host.printer.journal import Journal, Record
+from gcode_host.printer.job.control import JobControl
+from gcode_host.printer.job.job import Attempt, Job
+from gcode_host.printer.job.journal import Journal
+from gcode_host.printer.job.record import Record
+from gcode_host.printer.job.recovery import Recovery
+from gcode_host.printer.job.state import Trigger
+from gcode_host.printer.machinery import Machinery
 from gcode_host.printer.player import LIVE, Pace
-from gcode_host.printer.recovery import Recovery
-from gcode_host.printer.status import LiveStatus, job_state
-from gcode_host.printer.triggers import Triggers
+from gcode_host.printer.runner import OnDone, Request, Runner
+from gcode_host.printer.scripts import Line, Scripts
+from gcode_host.printer.status import measure_job
+from gcode_host.waiting import Steps, Wait
+from kinematics.frames import Pose
 from machines.devices import Script
-
-OnDone = Callable[[HostError | None], object]
 
 _log = logging.getLogger(__name__)
 
-MOST_WAITING = 1000
-MOST_WAITING_LINES = 10_000
+
 _LONGEST_WAIT_S = 0.25
 _LOG_S = 10.0
-_ABORTING = ("CANCEL_PRINT", "RESTART", "FIRMWARE_RESTART")
+_RESTARTS = ("RESTART", "FIRMWARE_RESTART")
 _FIRST_WORD = re.compile(r"\s*(?:[Nn]\d+\s*)?(\w*)")
-
-
-class _Request(NamedTuple):
-    steps: deque[Callable[[], None]]
-    on_done: OnDone | None
-    aborts: bool = False  # whatever is waiting or moving gives way to it
 
 
 class Printer:
@@ -56,41 +56,48 @@ class Printer:
     def __init__(
         self, hardware: Hardware, *, is_simulated: bool = False, pace: Pace = LIVE, ignore: Iterable[str] = ()
     ) -> None:
-        self.hardware, self.loop, self.machine = hardware, hardware.loop, hardware.machine
-        self.interpreter = Interpreter(self.machine, ignore=ignore, chunk_s=2 * pace.batch_s)
-        self.console = Console()
+        self.hardware = hardware
+        self.loop = hardware.loop
+        self.machine = hardware.machine
         self.journal = Journal(self.machine, is_simulated, hardware.boards.main.connector.name)
-        self.calibrator = Calibrator(hardware, is_simulated)
-        self._actions = actions = Actions(hardware, self.interpreter, self.console, pace, not is_simulated)
-        self.player, self.performers, self.listeners = (
-            actions.player,
-            actions.performers,
-            self.console.listeners,
+        self.machinery = machinery = Machinery(hardware, pace, is_simulated)
+        self.console = machinery.console
+        self.listeners = machinery.console.listeners
+        self.player = machinery.player
+        live = Sink(machinery.measure, looks_ahead=False, marks_commands=False)
+        make_interpreter = partial(new_interpreter, self.machine, ignore=tuple(ignore))
+        self.interpreter = machinery.interpreter = make_interpreter(sink=live)
+        machinery.job_interpreter = make_interpreter(
+            sink=live._replace(marks_commands=True), chunk_s=pace.batch_s
         )
-        self._urgent: deque[_Request] = deque()
-        self._queued: deque[_Request] = deque()
-        self._has_news = self._is_closed = self._is_jobs_turn = False
-        self._control = JobControl(actions, self.journal, lambda: self._urgent)
-        self._recovery = Recovery(actions, self._control)
-        self._triggers = Triggers(actions, self._control, self._queue_template, self.pause)
-        self.performers[Calibrate] = self._calibrate
-        self.interpreter.status.live = LiveStatus(actions, self._control, self._triggers)
+        machinery.performed = {key_of(event): event for event in self.interpreter.session.kept()}
+        self._runner = Runner(self._complain)
+        self._control = JobControl(machinery, self.journal)
+        self._scripts = Scripts(machinery, self._control)
+        self._recovery = Recovery(machinery, self._control)
+        self._is_closed = False
+        self._connect_requests()
+        self.calibrator = Calibrator(machinery)
+        for extra in EXTRAS:
+            if isinstance(extra, Performing):
+                extra.attach(machinery)
+        measure_job(machinery)
         self.player.set_position(self.player.timeline.position_mm)
-        self._queue(self._queued, [partial(self._control.run_script, self.interpreter.macros.start_up)], None)
+        self._runner.add(self._request(Line(partial(start_up, self.interpreter))))
         if not is_simulated:
             self.loop.call_every(_LOG_S, self._log_state)
 
     # State.
 
     @property
-    def job(self) -> Printing | None:
+    def job(self) -> Attempt | None:
         """The job in hand, or else the last one. Its `outcome` is None until it has ended."""
-        return self._control.last
+        return self.machinery.attempt
 
     @property
     def state(self) -> str:
         """One of standby, printing, paused, complete, cancelled and error."""
-        return job_state(self.job)
+        return self.machinery.job_state.klipper_name
 
     @property
     def fault(self) -> HardwareFault | None:
@@ -100,8 +107,8 @@ class Printer:
     @property
     def restart_requested(self) -> Restart | None:
         """A reset would let go of the towers, so with a hot nozzle over a part the board is only cleared."""
-        restart = self._control.restart_requested
-        if restart and self._actions.part.exists and self.hardware.is_hotend_hot:
+        restart = None if self._runner.is_serving else self._control.restart_requested
+        if restart and self.machinery.toolhead.part.exists and self.hardware.is_hotend_hot:
             return Restart(resets_board=False)
         return restart
 
@@ -113,12 +120,16 @@ class Printer:
     @property
     def is_idle(self) -> bool:
         """No request is waiting, and nothing moves."""
-        return not (self._urgent or self._queued) and (self.fault is not None or self.player.is_idle)
+        return self._runner.is_idle and (self.fault is not None or self.player.is_idle)
+
+    def state_for_job(self) -> Snapshot:
+        """For the check of a job that is about to be started."""
+        return self._control.state_for_job(Pose())
 
     # Requests. `on_done` gets the error, or None; an error is also said on the console.
 
     def submit(self, script: str, on_done: OnDone | None = None) -> None:
-        """Typed lines. They run in order, between a job's chunks, up to the first that is refused."""
+        """Typed lines. They run in order, up to the first that is refused."""
         lines = [line for line in script.splitlines() if line.strip()]
         names = [_command_name(line) for line in lines]
         if "M112" in names:
@@ -126,23 +137,18 @@ class Printer:
             if on_done:
                 on_done(None)
             return
-        special = {
-            "PAUSE": self._control.pause,
-            "RESUME": self._control.resume,
-            "CANCEL_PRINT": self._control.cancel,
-        }
-        steps = [
-            partial(special.get(name, self._control.run_line), line)
-            for name, line in zip(names, lines, strict=True)
-        ]
-        aborts = len(names) == 1 and names[0] in _ABORTING
-        self._queue(self._urgent if aborts or names == ["PAUSE"] else self._queued, steps, on_done, aborts)
+        ends_all = ("CANCEL_PRINT",) if self.machinery.job_state.has_job else ("CANCEL_PRINT", *_RESTARTS)
+        cuts_short = len(names) == 1 and names[0] in ends_all
+        steps = self._scripts.run(map(self._scripts.typed, lines))
+        self._runner.add(
+            Request(self._after_braking(steps) if cuts_short else steps, on_done, len(lines), cuts_short)
+        )
 
     def pause(self, on_done: OnDone | None = None) -> None:
         self.submit("PAUSE", on_done)
 
     def resume(self, on_done: OnDone | None = None) -> None:
-        """If the bed has cooled, the first call only warns, as `cooled_bed` does."""
+        """If there are `warnings`, the first call only gives them."""
         self.submit("RESUME", on_done)
 
     def cancel(self, on_done: OnDone | None = None) -> None:
@@ -150,7 +156,7 @@ class Printer:
 
     def stop(self, on_done: OnDone | None = None) -> None:
         """Slow to a stop, turn the heaters off and lift. No macro runs, and the journal is kept."""
-        self._queue(self._urgent, [self._control.stop], on_done, aborts=True)
+        self._runner.add(Request(self._after_braking(self._stop()), on_done, cuts_short=True))
 
     def emergency_stop(self, message: str = "Emergency stop.") -> None:
         """At once. Not from a signal handler."""
@@ -158,32 +164,36 @@ class Printer:
 
     def start_job(self, job: Job, record: Record | None = None, on_done: OnDone | None = None) -> None:
         """A job that has passed its check. With a record it is left paused at that place, for `resume`."""
-        self._queue(self._queued, [partial(self._control.start, job, record)], on_done)
+        self._runner.add(Request(self.starting(job, record), on_done))
 
-    def cooled_bed(self) -> str | None:
-        """A warning if a paused job's part may be loose. The next `resume` takes it as read."""
-        job = self._control.job
-        if job is None or job.interruption is None:
-            return None
-        job.interruption.knows_bed_cooled = True
-        return returning.cooled_bed(self._actions, job.interruption)
+    def starting(self, job: Job, record: Record | None) -> Steps:
+        """The same, for a performer, whose own request is being served."""
+        return self._control.start(job, record)
+
+    def resume_targets_c(self) -> dict[str, float]:
+        """What resuming the job would heat."""
+        return self._control.resumer.targets_c()
+
+    def warnings(self) -> str:
+        """Why a paused job should perhaps not be resumed. The next `resume` takes that as read."""
+        return " ".join(self._control.warnings()) if self.machinery.job_state.is_paused else ""
 
     # Calls that wait.
 
     def step(self, max_wait_s: float = math.inf) -> None:
         """Do what is due, then run the loop until there is more."""
+        self._runner.has_news = False
         try:
             wait_s = self._work()
         except HardwareFault as fault:
             self.hardware.boards.fail(fault)
             wait_s = 0.0
-        self._has_news = False
         if wait_s <= 0 or max_wait_s <= 0:
             self.loop.run_once(self.loop.now_s())
         else:
             boards, fault_before = self.hardware.boards, self.hardware.fault
             self.loop.run_until(
-                lambda: self._has_news or boards.fault is not fault_before, min(wait_s, max_wait_s)
+                lambda: self._runner.has_news or boards.fault is not fault_before, min(wait_s, max_wait_s)
             )
 
     def run_until(self, condition: Callable[[], object], timeout_s: float = math.inf) -> bool:
@@ -234,7 +244,7 @@ class Printer:
             return
         self._is_closed = True
         try:
-            if self._control.job or not self.is_idle:
+            if self.machinery.job_state.has_job or not self.is_idle:
                 with suppress(HostError):
                     self.wait_for(self.stop)
         finally:
@@ -242,127 +252,117 @@ class Printer:
                 self.hardware.close()
             finally:
                 self.journal.close()
-                self._actions.close()
+                for close in self.machinery.on_close:
+                    close()
 
     # Internals.
 
-    def _queue(
-        self,
-        queue: deque[_Request],
-        steps: Iterable[Callable[[], None]],
-        on_done: OnDone | None,
-        aborts: bool = False,
-    ) -> None:
-        request = _Request(deque(steps), on_done, aborts)
-        lines = sum(len(each.steps) for each in (*queue, request))
-        is_full = len(queue) >= MOST_WAITING or (queue and lines > MOST_WAITING_LINES)
-        if is_full and not (aborts and not self._actions.is_aborting):
-            limit = f"{MOST_WAITING:,} commands or {MOST_WAITING_LINES:,} lines"
-            self._conclude(request, HostError(f"Over {limit} are waiting, the limit."))
-        else:
-            queue.append(request)
-            self._has_news = True
-            self._actions.is_aborting |= aborts
+    def _connect_requests(self) -> None:
+        machinery, runner, interpreter = self.machinery, self._runner, self.interpreter
 
-    def _queue_template(self, script: Script) -> None:
-        self._queue(self._queued, [partial(self._control.run_template, script)], None)
+        def request(script: Script, on_done: OnDone | None = None) -> None:
+            runner.add(self._request(Line(partial(run_uncalled, interpreter, script)), on_done))
+
+        def serve_line(frames: list[Frame]) -> None:
+            line = Line(lambda: interpreter.run_frames([replace(each) for each in frames]), is_jobs=True)
+            runner.add_from_job(self._request(line))
+
+        machinery.request = request
+        machinery.request_on_time = lambda make_chunks: runner.add_on_time(
+            self._request(Line(make_chunks, is_on_time=True))
+        )
+        machinery.is_serving = lambda: runner.is_serving
+        machinery.toolhead.should_stop = runner.is_cut_short
+        self._control.serve_line = serve_line
+
+    def _request(self, line: Line, on_done: OnDone | None = None) -> Request:
+        return Request(self._scripts.run([line]), on_done)
+
+    def _after_braking(self, steps: Steps) -> Steps:
+        """What earlier requests have queued is given up too."""
+        self._brake()
+        yield from steps
+
+    def _brake(self) -> None:
+        if self.hardware.fault is None and not self.machinery.job_state.is_moving:
+            unplayed = self.player.brake()
+            if self.machinery.job_state.has_job:
+                self._control.break_off(unplayed)
+            self.machinery.toolhead.inform(self.interpreter)
+
+    def _stop(self) -> Steps:
+        control = self._control
+        self.hardware.turn_off_heaters()
+        yield from control.prepare_for(None)
+        yield from self._scripts.clean_up()
+        if not control.state.has_job:
+            control.leave_safe()
+        elif control.attempt.fault:
+            control.end(Trigger.FAIL, control.attempt.message)
+        else:
+            control.end(Trigger.STOP, "Stopped on request.")
 
     def _work(self) -> float:
         """How long the loop may then wait."""
-        control, player = self._control, self.player
         self._recovery.note_cleared()
         try:
             if self._recovery.is_due:
-                self._recovery.handle()
-                if self.fault:  # Not even a resume that was asked for before it may start the printer.
-                    self._drop_queued(self.fault)
+                self._recover()
                 return 0.0
-            if queue := self._queue_to_serve():
-                self._is_jobs_turn = False
-                self._serve(queue)
-                is_busy = True
-            else:
-                self._is_jobs_turn = self.hardware.fault is None and control.advance()
-                is_busy = self._is_jobs_turn or bool(self._queue_to_serve())
+            is_busy = self._runner.advance() is Wait.NONE
+            if self.hardware.fault is None and not self._runner.is_cut_short():
+                is_busy |= self._control.advance() is Wait.NONE
             if self.hardware.fault is not None:
-                return 0.0 if is_busy else _LONGEST_WAIT_S
-            if not (control.is_streaming() or self._queued):
-                player.finish()
-            wait_s = player.pump()
-            self._triggers.poll()
+                return 0.0 if is_busy or self._recovery.is_due else _LONGEST_WAIT_S
+            for poll in self.machinery.polls:
+                poll()
+            wait_s = self._pump()
+            return 0.0 if is_busy else wait_s
         except HardwareFault:
             raise
         except HostError as error:
             self._fail(error)
             return 0.0
-        if is_busy or self._urgent or (control.is_streaming() and control.feeder.is_due):
+
+    def _recover(self) -> None:
+        assert self.hardware.fault is not None
+        self._runner.give_up(self.hardware.fault, is_quiet=True)
+        self._recovery.handle()
+        if self.fault:  # Not even a resume that was asked for before it may start the printer.
+            self._runner.drop_waiting(self.fault)
+
+    def _pump(self) -> float:
+        """Play what is due. Whatever waits for the player gets its turn at once if that has changed it."""
+        player = self.player
+        if self._runner.is_idle and not self.machinery.job_state.is_moving:
+            player.finish()
+        before = player.is_idle, player.wants_more
+        wait_s = player.pump()
+        if before != (player.is_idle, player.wants_more):
             return 0.0
         return min(wait_s, _LONGEST_WAIT_S if player.pace is LIVE or player.is_idle else player.pace.lead_s)
 
     def _fail(self, error: HostError) -> None:
-        if isinstance(error, MoveInterrupted):
-            return  # The request that interrupted it is next.
-        try:
-            self._control.fail(error)
-        except HardwareFault:
-            raise
-        except HostError as later:
-            self.console.complain(str(later))
-
-    def _queue_to_serve(self) -> deque[_Request] | None:
-        """A job is read on between requests, so that they cannot starve it, but never within one."""
-        job = self._control.job
-        if self._urgent and not (job and job.is_pausing and not self._actions.is_aborting):
-            return self._urgent
-        if job and job.is_streaming:
-            return self._queued if self._control.feeder.accepts_lines and not self._is_jobs_turn else None
-        return self._queued if job is None or job.is_paused else None
-
-    def _serve(self, queue: deque[_Request]) -> None:
-        """One line, so that a long script does not starve the motors."""
-        request = queue[0]
-        if request.aborts:
-            self._actions.is_aborting = any(other.aborts and other is not request for other in queue)
-            self._drop_queued(MoveInterrupted("Stopped on request."))
-        try:
-            if request.steps:
-                request.steps.popleft()()
-        except HostError as error:
-            self._is_jobs_turn = queue is self._queued
-            self._conclude(queue.popleft(), error)
-            if isinstance(error, HardwareFault):
-                raise
+        """Of the job's own work, or of motion that was queued."""
+        if not self.machinery.job_state.is_moving:
+            if not self._runner.is_serving:
+                self._complain(error)
+            self._runner.give_up(error)
+            self._brake()
+        elif isinstance(error, MoveInterrupted):  # The request that interrupted it is next.
+            self._control.hold()
+            self._control.end_script()
         else:
-            if not request.steps:
-                self._is_jobs_turn = queue is self._queued
-                self._conclude(queue.popleft(), None)
+            self._runner.give_up(error, is_quiet=True)
+            self._control.fail(error)
 
-    def _drop_queued(self, cause: HostError) -> None:
-        """What was asked before a stop must not heat or move the printer after it."""
-        for _ in range(len(self._queued)):
-            request = self._queued.popleft()
-            if request.on_done:
-                request.on_done(cause)
-
-    def _conclude(self, request: _Request, error: HostError | None) -> None:
-        if error is not None and not (isinstance(error, HardwareFault) and self._recovery.is_due):
+    def _complain(self, error: HostError) -> None:
+        if not (isinstance(error, HardwareFault) and self._recovery.is_due):
             self.console.complain(str(error))
-        if request.on_done:
-            request.on_done(error)
-
-    def _calibrate(self, event: Calibrate) -> None:
-        self._actions.active_s = self.loop.now_s()
-        try:
-            self.calibrator.perform(event, self._actions.should_stop)
-        except MoveInterrupted:
-            self.player.is_homed &= not isinstance(event, Descend)
-            raise
-        if isinstance(event, Descend):
-            self.player.set_position(event.reply.value.stop_mm)
 
     def _log_state(self) -> None:
-        job, heaters = self._control.job, self.hardware.parts.heaters
-        if job or any(heater.target_c for heater in heaters.values()):
+        job, heaters = self.job, self.hardware.parts.heaters
+        if self.machinery.job_state.has_job or any(heater.target_c for heater in heaters.values()):
             boards = {
                 name: board.status()["last_stats"] for name, board in self.hardware.boards.by_name.items()
             }

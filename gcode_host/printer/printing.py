@@ -10,18 +10,17 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct
 
-from gcode_host.dryrun import Report, check_job
+from gcode_host.dryrun import Report
 from gcode_host.errors import InputError
 from gcode_host.gcode.source import JobSource
 from gcode_host.link.loop import Loop
 from gcode_host.motion.timeline import Point
-from gcode_host.printer.job import Job, Outcome, Printing
-from gcode_host.printer.journal import Journal, Record
+from gcode_host.printer.job.job import Outcome
+from gcode_host.printer.job.journal import Journal
+from gcode_host.printer.job.loading import Journalled, Wish, load_job, part_on_bed
 from gcode_host.printer.opening import open_printer
 from gcode_host.printer.printer import Printer
-from gcode_host.printer.recorder import targets_of
 from gcode_host.printer.signals import handling_signals
-from gcode_host.printer.skipping import find_layer, require_same
 from kinematics.frames import Pose
 from machines import Machine
 
@@ -68,7 +67,7 @@ class Attendant:
     """Whoever watches a print. This one is absent. Its methods must not block once the printer is open."""
 
     can_resume = False
-    """Whether to wait for a resume after a reset or a power loss, or to fail and leave the journal."""
+    """Whether to wait for a resume after a reset or a fault in a line, or to fail and leave the journal."""
 
     def checked(self, report: Report) -> None:
         """The job has been checked, and no port is open yet."""
@@ -77,7 +76,7 @@ class Attendant:
         """A line of the console."""
 
     def confirm(self, warning: str) -> bool:
-        """Whether to go on in spite of a warning. The heaters are off, and this may block."""
+        """Whether to go on in spite of a warning that ends in a question. Nothing heats, and it may block."""
         return False
 
     def attach(self, printer: Printer) -> None:
@@ -107,21 +106,30 @@ def print_job(
     machine.require_printable()
     attendant = attendant or Attendant()
     source.snapshot()
-    journalled, ignore = _read_journal(machine, port, bool(simulate), resume), tuple(ignore)
-    if resume and journalled:
-        placement, ignore = placement or journalled.header.placement, ignore or journalled.header.ignore
-    report = check_job(source, machine, placement=placement or Pose(), ignore=ignore)
+    journal = Journal(machine, bool(simulate), port or machine.boards[0].serial or "")
+    journalled = _read_journal(journal, machine, resume)
+    loaded = load_job(source, machine, Wish(placement, tuple(ignore), resume, from_layer), journalled)
+    report, checked, record, _ = loaded
     attendant.checked(report)
-    if not report.ok:
+    if checked is None:
         return PrintResult(report, "refused", "The job has faults.")
-    checked = Job(source, report.motion_time_s, report.layers, placement or Pose(), ignore)
-    record = _starting_point(checked, machine, journalled, resume, from_layer, attendant)
+    must_clear_bed = journalled is not None and not loaded.is_journals
+    if journalled and must_clear_bed and not attendant.confirm(_question(journalled, from_layer)):
+        return PrintResult(report, "refused", f"{part_on_bed(journalled)} --resume carries on with it.")
     world = _world(machine) if simulate is True else simulate or None
     with open_printer(
-        machine, port, world or False, speed=None, is_attended=simulate is not True, ignore=ignore
+        machine, port, world or False, speed=None, is_attended=simulate is not True, ignore=checked.ignore
     ) as printer:
-        _log.info("Job %s, SHA-256 %s, %s, from %s", source.name, checked.sha256, checked.placement, record)
+        _log.info(
+            "Job %s, SHA-256 %s, %s, from %s",
+            source.name,
+            checked.sha256,
+            checked.placement,
+            record and record.progress.line,
+        )
         printer.listeners.append(attendant.hear)
+        if must_clear_bed:
+            printer.journal.write(None)
         printer.wait_for(lambda on_done: printer.start_job(checked, record, on_done))
         may_print = record is None or _may_resume(printer, attendant, is_real=world is None)
         with handling_signals(printer) as signals:
@@ -135,10 +143,8 @@ def print_job(
     return result
 
 
-def _read_journal(machine: Machine, port: str | None, is_simulated: bool, is_needed: bool) -> Record | None:
-    journal = Journal(machine, is_simulated, port or machine.boards[0].serial or "")
-    if is_needed:
-        journal.adopt_orphan()
+def _read_journal(journal: Journal, machine: Machine, is_needed: bool) -> Journalled | None:
+    journal.adopt_orphan()
     try:
         record = journal.read()
     except InputError:
@@ -154,30 +160,9 @@ def _read_journal(machine: Machine, port: str | None, is_simulated: bool, is_nee
     return record
 
 
-def _starting_point(
-    job: Job,
-    machine: Machine,
-    journalled: Record | None,
-    resume: bool,
-    layer: int | None,
-    attendant: Attendant,
-) -> Record | None:
-    if resume and journalled:
-        require_same(journalled, job, machine)
-        return journalled
-    if layer is not None:
-        start = find_layer(job, machine, layer, journalled)
-        if start.lacks_probing:
-            attendant.hear(
-                "// The job probes the bed, which cannot be done under a part: it is taken to be flat."
-            )
-        return start.record
-    if journalled and journalled.header.job_sha256 == job.sha256:
-        attendant.hear(
-            f"// This job was interrupted on layer {journalled.progress.layer}, and --resume would carry on "
-            "from there. It now starts from the beginning, so the bed must be clear."
-        )
-    return None
+def _question(journalled: Journalled, layer: int | None) -> str:
+    question = "Is it this job's part that is on the bed?" if layer else "Is the bed clear?"
+    return f"{part_on_bed(journalled)} Another print forgets where it stopped. {question}"
 
 
 def _world(machine: Machine) -> "World":
@@ -188,18 +173,17 @@ def _world(machine: Machine) -> "World":
 
 def _may_resume(printer: Printer, attendant: Attendant, is_real: bool) -> bool:
     job = printer.job
-    assert job is not None and job.interruption is not None
-    x_mm, y_mm, z_mm = job.interruption.position_mm
-    targets_c = targets_of(job.interruption.settings)
-    heat = ", ".join(f"{name} to {target_c:g} °C" for name, target_c in targets_c.items() if target_c)
+    assert job is not None
+    x_mm, y_mm, z_mm = printer.machinery.job_interpreter.toolhead.physical_mm
+    heat = ", ".join(f"{name} to {target_c:g} °C" for name, target_c in printer.resume_targets_c().items())
     printer.console.inform(
         f"Resuming at line {job.line}, on layer {job.layer} of {job.job.layers}. The printer will free the "
         f"nozzle and home, heat {heat or 'nothing'}, and come down on "
         f"X{x_mm:z.2f} Y{y_mm:z.2f} Z{z_mm:z.2f}."
     )
-    if warning := printer.cooled_bed():
+    if warning := printer.warnings():
         with _running_meanwhile(printer.loop) if is_real else nullcontext():
-            is_firm = attendant.confirm(warning)
+            is_firm = attendant.confirm(f"{warning} Go on all the same?")
         if not is_firm:
             job.message = f"{warning} It was not resumed."
             return False
@@ -226,11 +210,15 @@ def _see_through(printer: Printer, attendant: Attendant, resumes_pauses: bool) -
     assert job is not None
     while job.outcome is None and (printer.fault is None or attendant.can_resume):
         printer.step()
-        if resumes_pauses and job.is_paused and not job.is_pausing and printer.is_idle:
+        if not (job.is_paused and printer.is_idle):
+            continue
+        if job.fault and not attendant.can_resume:
+            printer.wait_for(printer.stop)
+        elif resumes_pauses:
             printer.console.inform("Nobody attends a simulated print, so it resumes at once.")
             printer.resume()
             printer.run_until(lambda: printer.is_idle)
-            if job.is_paused and printer.interpreter.session.is_paused:  # The owner's macro has declined.
+            if job.is_paused and not job.fault:  # The owner's macro has declined.
                 printer.submit("CLEAR_PAUSE\nRESUME")
 
 
@@ -244,17 +232,13 @@ def _result(report: Report, printer: Printer, world: "World | None") -> PrintRes
         job.outcome or ("failed" if printer.fault else "stopped"),
         job.message,
         job.line,
-        _duration_s(job),
+        round(job.noted_s - job.started_s, 3),
         job.recoveries,
         printer.player.stalls,
         printer.is_resumable,
         None if printer.hardware.fault else printer.player.position_steps(),
         _simulated(world) if world else None,
     )
-
-
-def _duration_s(job: Printing) -> float:
-    return round(job.noted_s - job.started_s, 3)
 
 
 def _simulated(world: "World") -> Simulated:

@@ -1,139 +1,219 @@
-"""G-code that is not the job's: typed lines, and the templates of timers, buttons and sensors."""
+"""G-code that the job's reader does not play: typed lines, templates, and a job's line that pauses it.
 
-from collections.abc import Callable, Generator
+While the job moves, a script can only change its settings. For anything more the job is held first, so a
+script never shares the job's motion, its modes or its interpreter.
+"""
+
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from gcode_host.errors import HostError
-from gcode_host.gcode import events
-from gcode_host.gcode.interpreter import Chunks, Interpreter
-from gcode_host.gcode.probing.events import Calibrate
-from gcode_host.gcode.session import Snapshot, restore, snapshot
-from gcode_host.motion.corrections import Corrections
-from gcode_host.motion.moves import Barrier, Chunk, Event, Fault, JobFault, Placed, source_of
-from gcode_host.printer.actions import Actions
-from gcode_host.printer.player import ColdExtrusion, joined, moves_filament
-
-MakeChunks = Callable[[], Chunks]
+from gcode_host.extras.pause_resume import JOB_COMMANDS
+from gcode_host.gcode.events import EmergencyStop, Words
+from gcode_host.gcode.frames import Frame
+from gcode_host.gcode.interpreter import Chunks, Interpreter, command_named
+from gcode_host.gcode.snapshot import Snapshot, restore, snapshot
+from gcode_host.link.faults import HardwareFault
+from gcode_host.motion.moves import Access, Barrier, Chunk, Fault, Origin
+from gcode_host.printer.hardware.plain_moves import MoveInterrupted
+from gcode_host.printer.job.control import JobControl
+from gcode_host.printer.machinery import Machinery
+from gcode_host.printer.player import ColdExtrusion, before_fault, explain_fault, joined, moves_filament
+from gcode_host.waiting import Steps, Wait, until
 
 _MOST_QUEUED_S = 30.0
 _MOST_UNPLAYED_MOVES = 50_000  # a longer macro starts to play before it has all been checked
-_WORDS = (events.Respond, events.Notice, events.ReportTemperatures, events.Display, events.CallRemote)
-_ALLOWED_AFTER_FAULT = (*_WORDS, events.Restart, events.EmergencyStop, events.SetTimer, events.SaveVariable)
-_NEED_NO_REST = (events.EmergencyStop, events.Restart)
-_INTERRUPTING = (events.Pause, events.Cancel, events.ResetJob)
-_RUINOUS = (
-    events.Home,
-    events.ReleaseMotors,
-    events.EnableMotor,
-    events.ForceMove,
-    events.BuzzStepper,
-    events.SetPosition,
-    events.StartJob,
-    Calibrate,
-)
+_REFUSALS = {
+    Access.PAUSED: "That cannot be done while a job is printing. Pause it first.",
+    Access.NO_JOB: "That cannot be done during a job. Cancel it first.",
+}
+
+
+class Line(NamedTuple):
+    """It is checked up to each barrier before any of that is played, and a fault undoes that much."""
+
+    make_chunks: Callable[[], Chunks]
+    is_owners: bool = False  # typed, and a plain command or a macro of that name
+    is_jobs: bool = False  # so that what is refused during a job is allowed
+    is_on_time: bool = False  # a timer's, which does not wait for motion that is queued
 
 
 class RefusedLine(HostError):
     """A line that was not the job's has a fault."""
 
 
-class NeedsRest(Exception):
-    """The script pauses or cancels the job, so it must be run again once the job has been braked."""
-
-
-class _Saved(NamedTuple):
-    snapshot: Snapshot
-    corrections: Corrections
-
-
 class Scripts:
-    """A script is checked up to each barrier before any of that is played, and a fault undoes that much."""
+    def __init__(self, machinery: Machinery, control: JobControl) -> None:
+        self._machinery = machinery
+        self._interpreter = machinery.interpreter
+        self._player = machinery.player
+        self._control = control
 
-    def __init__(self, actions: Actions) -> None:
-        self._actions, self._interpreter, self._player = actions, actions.interpreter, actions.player
+    def typed(self, text: str) -> Line:
+        command = command_named(text)
+        name = command.name if command else ""
+        is_owners = name in self._interpreter.builtins and name not in JOB_COMMANDS
+        return Line(partial(self._interpreter.run_script, text, ""), is_owners)
 
-    def run(self, make_chunks: MakeChunks, is_printing: Callable[[], bool]) -> None:
-        """Returns once the last moves are queued. While a job is printing, they join its stream."""
-        saved, is_untouched, checked = self._save(), True, list[Chunk]()
+    def run(self, lines: Iterable[Line]) -> Steps:
+        """One request, up to its first line that is refused. It is over once the last moves are queued."""
+        if len(self._interpreter.frames) > 1:
+            yield from self._run_meanwhile(lines)
+            return
+        control = self._control
+        control.follow_job()
         try:
-            with closing(_to_the_end(self._interpreter, make_chunks)) as chunks:
-                for chunk in chunks:
-                    if is_untouched and isinstance(chunk.barrier, _INTERRUPTING) and is_printing():
-                        raise NeedsRest
-                    self._check(chunk, is_printing())
-                    checked.append(chunk)
-                    if chunk.barrier or sum(len(each.moves) for each in checked) > _MOST_UNPLAYED_MOVES:
-                        self._play(joined(checked), is_printing())
-                        saved, is_untouched, checked = self._save(), False, []
-                    if chunk.barrier:
-                        self._perform(chunk.barrier)
-            self._play(joined(checked), is_printing())
-        except (HostError, NeedsRest) as error:
-            self._interpreter.take_chunk()
-            restore(self._interpreter, saved.snapshot)
-            self._interpreter.toolhead.corrections = saved.corrections
-            if isinstance(error, JobFault):
-                raise RefusedLine(explain(self._interpreter, error)) from None
+            for line in lines:
+                try:
+                    yield from self._run_line(line)
+                except (HardwareFault, MoveInterrupted):
+                    raise
+                except HostError:
+                    yield from self._end_line()
+                    raise
+                yield from self._end_line()
+                if control.restart_requested:
+                    return
+                yield Wait.NONE
+        finally:
+            control.end_script()
+
+    def clean_up(self) -> Steps:
+        """What handlers that were given up have left undone, such as putting the probe away."""
+        cleanups = self._interpreter.cleanups
+        while cleanups and self._machinery.hardware.fault is None:
+            try:
+                yield from self._run_line(
+                    Line(partial(cleanups.pop(), self._interpreter), is_jobs=True), False
+                )
+                yield from self._player.until_idle()
+            except RefusedLine as error:
+                self._machinery.console.complain(str(error))
+
+    def _run_meanwhile(self, lines: Iterable[Line]) -> Steps:
+        """A timer's script is no part of the one that waits, and may call the same macros."""
+        interpreter = self._interpreter
+        waiting = interpreter.frames, interpreter.cleanups
+        interpreter.frames, interpreter.cleanups = [Frame()], []
+        try:
+            for line in lines:
+                yield from self._run_line(line)
+        finally:
+            interpreter.frames, interpreter.cleanups = waiting
+
+    def _end_line(self) -> Steps:
+        yield from self.clean_up()
+        yield from self._control.end_line()
+
+    def _run_line(self, line: Line, may_start_again: bool = True) -> Steps:
+        """A line that stops the job is read again once it has, since a macro may ask where the nozzle is."""
+        interpreter, control = self._interpreter, self._control
+        saved, origin = snapshot(interpreter), control.origin(line.is_owners)
+        try:
+            with closing(self._batches(line)) as batches:
+                for batch in batches:
+                    self._admit(batch.barrier, line)
+                    is_request = batch.barrier is not None and batch.barrier.is_request
+                    if not (may_start_again and is_request):
+                        self._check(batch)
+                    if may_start_again and (is_request or self._needs_rest(batch, saved)):
+                        break
+                    may_start_again = False
+                    origin = max(origin, control.origin(line.is_owners))
+                    yield from control.take_over(saved, snapshot(interpreter), origin)
+                    if origin > Origin.WHILE_PRINTING and not line.is_owners:
+                        control.note_pausing(batch.moves)
+                    yield from self._play(batch, line)
+                    saved = snapshot(interpreter)
+                    if batch.barrier:
+                        yield from self._pass(batch.barrier)
+                        saved = snapshot(interpreter)
+                else:
+                    return
+            self._undo(saved)
+        except BaseException:
+            self._undo(saved)
             raise
+        yield from control.prepare_for(batch.barrier)
+        yield from self.clean_up()
+        yield from self._run_line(line, may_start_again=False)
 
-    def _save(self) -> _Saved:
-        return _Saved(snapshot(self._interpreter), self._interpreter.toolhead.corrections)
+    def _batches(self, line: Line) -> Generator[Chunk, None, None]:
+        batch, move_count = list[Chunk](), 0
+        with closing(_to_the_end(self._interpreter, line.make_chunks)) as chunks:
+            for chunk in chunks:
+                batch.append(chunk)
+                move_count += len(chunk.moves)
+                is_faulty = any(isinstance(placed.event, Fault) for placed in chunk.events)
+                if chunk.barrier or is_faulty or move_count > _MOST_UNPLAYED_MOVES:
+                    yield joined(batch)
+                    batch, move_count = [], 0
+        yield joined(batch)
 
-    def _check(self, chunk: Chunk, is_printing: bool) -> None:
-        hardware, moves = self._actions.hardware, chunk.moves
-        for _, source, event in chunk.events:
-            if isinstance(event, Fault):
-                raise JobFault(source, event)
-        if hardware.fault and (len(moves) or not all(map(_is_allowed_after_fault, chunk.events))):
+    def _undo(self, saved: Snapshot) -> None:
+        self._interpreter.take_chunk()
+        restore(self._interpreter, saved)
+        if not (self._machinery.job_state.is_moving or self._player.timeline.has_motion):
+            self._machinery.toolhead.inform(self._interpreter)
+
+    def _admit(self, barrier: Barrier | None, line: Line) -> None:
+        """A printer that has stopped for good can always be restarted."""
+        machinery = self._machinery
+        if barrier is None or line.is_jobs or (machinery.hardware.fault and barrier.is_allowed_after_fault):
+            return
+        if machinery.job_state.access > barrier.allowed_until:
+            raise RefusedLine(_REFUSALS[barrier.allowed_until])
+
+    def _check(self, batch: Chunk) -> None:
+        hardware = self._machinery.hardware
+        fault = before_fault(self._player.timeline.limits, batch)[1]
+        needs_boards = len(batch.moves) or not all(
+            placed.event.is_allowed_after_fault for placed in batch.events
+        )
+        if hardware.fault and needs_boards and not (fault and not len(batch.moves)):
             raise RefusedLine(f"The printer has stopped. {hardware.fault}")
-        if is_printing and isinstance(chunk.barrier, _RUINOUS):
-            raise RefusedLine("That cannot be done while a job is printing. Pause it first.")
-        if self._player.inspect(chunk):
-            move = moves[np.flatnonzero(moves["verdict"])[0]]
-            raise JobFault(source_of(move), self._player.timeline.limits.fault(move))
-        if not hardware.can_extrude and moves_filament(moves):
+        if fault:
+            raise RefusedLine(explain_fault(self._interpreter, fault))
+        if not hardware.can_extrude and moves_filament(batch.moves):
             raise RefusedLine(str(ColdExtrusion()))
 
-    def _play(self, chunk: Chunk, is_printing: bool) -> None:
-        """The job's stream runs a second or two ahead, and nobody wants to wait for that."""
-        player, actions = self._player, self._actions
-        timed: list[Placed] = []
-        at_once: list[Event] = []
-        for placed in chunk.events[:-1] if chunk.barrier else chunk.events:
-            is_first = placed.moves_before == 0 and (is_printing or player.is_idle or actions.hardware.fault)
-            if is_first or isinstance(placed.event, _WORDS):
-                at_once.append(placed.event)
-            else:
-                timed.append(placed)
-        if len(chunk.moves) and player.timeline.ready_s > _MOST_QUEUED_S:
-            player.play_until(lambda: player.timeline.ready_s <= _MOST_QUEUED_S, actions.should_stop)
-        if len(chunk.moves) or timed:
-            player.add(Chunk(chunk.moves, timed))
-        for event in at_once:
-            actions.perform(event)
+    def _needs_rest(self, batch: Chunk, before: Snapshot) -> bool:
+        """A babystep does not: the job's own moves take it up."""
+        if not self._machinery.job_state.is_moving or isinstance(batch.barrier, EmergencyStop):
+            return False
+        moves = batch.moves
+        travel_mm = np.abs(moves["end_mm"] - moves["start_mm"]).sum()
+        shift_mm = np.abs(self._interpreter.state["offset_mm"] - before.record["offset_mm"]).sum()
+        return bool(batch.barrier or moves["dwell_s"].any() or travel_mm > shift_mm + 1e-9)
 
-    def _perform(self, barrier: Barrier) -> None:
-        if not isinstance(barrier, _NEED_NO_REST):
-            self._player.play_out(self._actions.should_stop)
-        self._actions.perform(barrier)
+    def _play(self, batch: Chunk, line: Line) -> Steps:
+        machinery, player = self._machinery, self._player
+        events = batch.events[:-1] if batch.barrier else batch.events
+        at_once = list(events)
+        if not machinery.job_state.is_moving:
+            if len(batch.moves):
+                yield from until(lambda: player.timeline.ready_s <= _MOST_QUEUED_S)
+            is_free = line.is_on_time or player.is_idle or machinery.hardware.fault is not None
+            is_timed = [
+                not (isinstance(each.event, Words) or (is_free and not each.moves_before)) for each in events
+            ]
+            at_once = [each for each, waits in zip(events, is_timed, strict=True) if not waits]
+            if len(batch.moves) or any(is_timed):
+                player.add(Chunk(batch.moves, list(compress(events, is_timed))))
+        for placed in at_once:
+            machinery.perform(placed.event)
+
+    def _pass(self, barrier: Barrier) -> Steps:
+        with closing(self._machinery.pass_barrier(barrier)) as steps:
+            for wait in steps:
+                yield Wait.OPEN if barrier.is_wait else wait
 
 
-def explain(interpreter: Interpreter, error: JobFault) -> str:
-    """A fault, with the macro's line that it is on."""
-    text = f"{error.fault.kind}: {error.fault.message}"
-    origin, line = interpreter.describe(error.source) or ("", "")
-    return f"{text} (in {origin}: {line})" if origin else text
-
-
-def _to_the_end(interpreter: Interpreter, make_chunks: MakeChunks) -> Generator[Chunk, None, None]:
+def _to_the_end(interpreter: Interpreter, make_chunks: Callable[[], Chunks]) -> Generator[Chunk, None, None]:
     yield from make_chunks()
     yield interpreter.take_chunk()
-
-
-def _is_allowed_after_fault(placed: Placed) -> bool:
-    event = placed.event
-    is_turning_off = isinstance(event, events.SetTemperature) and not event.target_c
-    return is_turning_off or isinstance(event, _ALLOWED_AFTER_FAULT)

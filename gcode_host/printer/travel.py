@@ -1,4 +1,4 @@
-"""The printer's own moves: lifting, parking, and the way back to the part.
+"""The printer's own moves: lifting, parking, and the way back to the part. They are queued, not waited for.
 
 Nothing printed can lie above the dome that the switches allow. So a path at the part's height, or just under
 the dome where that is lower, always fits and never touches the part.
@@ -14,9 +14,9 @@ from gcode_host.motion.limits import Limits
 from gcode_host.motion.mesh import uncorrected_z
 from gcode_host.motion.moves import MOVE, Chunk, E, Moves, X, Y, Z
 from gcode_host.motion.timeline import Point
-from gcode_host.printer.hardware.plain_moves import ShouldStop, never
 from gcode_host.printer.player import Player
 
+BY_PAUSE = -1.0  # the `span` of a move whose filament is made good before the job goes on
 LIFT_MM = 10.0
 _APPROACH_MM = 2.0
 _UNDER_DOME_MM = 0.05
@@ -71,21 +71,25 @@ def park(player: Player, part: Part) -> None:
             return
 
 
-def go_back(player: Player, part: Part, physical_mm: Point, should_stop: ShouldStop = never) -> None:
+def go_back(player: Player, part: Part, physical_mm: Point) -> None:
     """Come down on a point from above."""
     limits, here = player.timeline.limits, _nozzle_mm(player)
     target = _uncorrected(limits, physical_mm)
     height_mm = max(part.top_mm, target[Z]) + _APPROACH_MM
     is_above = math.dist(here[:Z], target[:Z]) < _SAME_MM
-    _go(
-        player, [here, *([] if is_above else _crossing(limits, here, target, height_mm)), target], should_stop
-    )
+    _go(player, [here, *([] if is_above else _crossing(limits, here, target, height_mm)), target])
 
 
-def feed_filament(player: Player, length_mm: float) -> None:
+def straight(player: Player, physical_mm: Point) -> Moves:
+    """The move that gets there directly, or none if the nozzle is there."""
+    limits = player.timeline.limits
+    return _long_enough(_moves(limits, [_nozzle_mm(player), _uncorrected(limits, physical_mm)]))
+
+
+def feeding(player: Player, length_mm: float) -> Moves:
     moves = _moves(player.timeline.limits, [_nozzle_mm(player)] * 2)
     moves["end_mm"][:, E], moves["speed_mm_s"] = length_mm, _FILAMENT_MM_S
-    player.add(Chunk(moves))
+    return moves
 
 
 def _park_spots(limits: Limits, here: Point, part: Part) -> Iterator[Point]:
@@ -127,8 +131,10 @@ def _moves(limits: Limits, points: list[Point]) -> Moves:
     return moves
 
 
-def _go(player: Player, points: list[Point], should_stop: ShouldStop = never) -> None:
+def _long_enough(moves: Moves) -> Moves:
+    return moves[np.abs(moves["end_mm"] - moves["start_mm"]).max(axis=1) > _SAME_MM]
+
+
+def _go(player: Player, points: list[Point]) -> None:
     """The moves are checked like any others."""
-    moves = _moves(player.timeline.limits, points)
-    player.add(Chunk(moves[np.abs(moves["end_mm"] - moves["start_mm"]).max(axis=1) > _SAME_MM]))
-    player.play_out(should_stop)
+    player.add(Chunk(_long_enough(_moves(player.timeline.limits, points))))

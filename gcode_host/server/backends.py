@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gcode_host.errors import HostError
-from gcode_host.gcode.events import Restart
+from gcode_host.extras.configfile import Restart
 from gcode_host.printer.printer import Printer
 from gcode_host.server.endpoints import OnDone
 from gcode_host.server.jobs import JobStarter

@@ -81,7 +81,7 @@ class Endpoints:
     """`paths` are `info`'s klipper_path, config_file and log_file. `greeting` goes to each new console."""
 
     def __init__(
-        self, api: ApiSocket, backend: Backend, paths: Mapping[str, str], greeting: str = ""
+        self, api: ApiSocket, backend: Backend, paths: Mapping[str, str], greeting: Callable[[], str] = str
     ) -> None:
         self._api, self._backend, self._paths, self._greeting = api, backend, paths, greeting
         self._subscriptions: dict[Client, Subscription] = {}
@@ -220,8 +220,8 @@ class Endpoints:
     def _subscribe_output(self, request: Request) -> None:
         template = self._consoles[request.client] = request.parameters.response_template
         request.reply({})
-        if self._greeting:
-            request.client.send({**template, "params": {"response": self._greeting}})
+        if greeting := self._greeting():
+            request.client.send({**template, "params": {"response": greeting}})
 
     def _query_endstops(self, request: Request) -> None:
         def on_done(error: HostError | None) -> None:

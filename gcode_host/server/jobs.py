@@ -1,26 +1,28 @@
 """Starting a job that a front end names: find it, check it, and show why if it is refused."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from gcode_host.dryrun import Report, check_job, format_report
+from gcode_host.dryrun import format_report
 from gcode_host.errors import HostError, InputError
-from gcode_host.gcode.commands.arguments import Arguments
-from gcode_host.gcode.events import ResetJob, StartJob
+from gcode_host.extras.virtual_sdcard import ResetJob, StartJob
+from gcode_host.gcode.arguments import Arguments
 from gcode_host.gcode.interpreter import Chunks, Interpreter
+from gcode_host.gcode.snapshot import Snapshot
 from gcode_host.gcode.source import JobSource
 from gcode_host.gcode.syntax import Command
-from gcode_host.printer.job import Job
-from gcode_host.printer.journal import Record
+from gcode_host.motion.moves import Access, Barrier
+from gcode_host.printer.job.job import Job
+from gcode_host.printer.job.loading import Journalled, Loaded, Wish, load_job, part_on_bed
 from gcode_host.printer.printer import Printer
-from gcode_host.printer.skipping import find_layer, require_same
+from gcode_host.waiting import Steps, Wait, until
 from machines import ConfigError
 
 _SHOWN_FINDINGS = 10
@@ -32,10 +34,12 @@ class RecoverJob(StartJob, frozen=True):
     layer: int | None
 
 
-class _Checked(NamedTuple):
-    report: Report
-    job: Job | None = None
-    record: Record | None = None
+class ForgetJob(Barrier, frozen=True):
+    """The owner has cleared the bed."""
+
+    allowed_until = Access.NO_JOB
+
+    starts_waiting_job: bool
 
 
 def find_job(folder: Path | None, filename: str) -> Path:
@@ -53,86 +57,119 @@ class JobStarter:
     def __init__(self, printer: Printer, folder: Path | None, ignore: tuple[str, ...]) -> None:
         self.refusal: dict[str, Any] = {}
         """What `print_stats` shows while the last job named was one that did not start."""
-        self._printer, self._folder, self._ignore = printer, folder, ignore
-        printer.performers[StartJob] = self._start
-        printer.performers[ResetJob] = partial(self._reset, printer.performers[ResetJob])
-        printer.interpreter.handlers["RECOVER_JOB"] = _recover
+        self._printer = printer
+        self._folder = folder
+        self._ignore = ignore
+        self._waiting: StartJob | None = None  # for the owner to say that the bed is clear
+        performers = printer.machinery.performers
+        self._forget_last_job = partial(performers[ResetJob], ResetJob())
+        performers |= {StartJob: self._start, ResetJob: self._reset, ForgetJob: self._forget}
+        printer.interpreter.handlers |= {"RECOVER_JOB": _recover, "FORGET_JOB": _forget}
 
     def reminder(self) -> str:
         """A console line if a job can be recovered."""
-        if (record := self._journalled()) is None:
+        journalled = self._journalled()
+        if journalled is None or self._printer.machinery.job_state.has_job:
             return ""
-        name, layer = Path(record.header.job).name, record.progress.layer
-        return f"// {name} was interrupted on layer {layer}. RECOVER_JOB loads it at that place."
+        return f"// {part_on_bed(journalled)} RECOVER_JOB loads it at that place."
 
-    def _journalled(self) -> Record | None:
+    def _journalled(self) -> Journalled | None:
         with suppress(InputError):
             return self._printer.journal.read()
         return None
 
-    def _reset(self, reset: Callable[[ResetJob], object], event: ResetJob) -> None:
+    def _reset(self, _: ResetJob) -> None:
         self.refusal = {}
-        reset(event)
+        self._forget_last_job()
 
-    def _start(self, event: StartJob) -> None:
+    def _forget(self, event: ForgetJob) -> Steps:
+        waiting, self._waiting = self._waiting, None
+        self._printer.journal.write(None)
+        self._printer.console.say("// action:prompt_end")
+        if waiting and event.starts_waiting_job:
+            yield from self._start(waiting)
+
+    def _start(self, event: StartJob) -> Steps:
         printer = self._printer
-        if printer.state in ("printing", "paused"):
+        if printer.machinery.job_state.has_job:
             raise HostError("A job is being printed already.")
         gc.collect()  # Earlier jobs hold large arrays and files, in too few objects to make it due.
+        journalled = self._journalled()
+        if journalled and not isinstance(event, RecoverJob):
+            self._ask_about_bed(event, journalled)
         try:
-            report, job, record = self._off_the_loop(partial(self._check, event))
-            shown = replace(
-                report, faults=report.faults[:_SHOWN_FINDINGS], warnings=report.warnings[:_SHOWN_FINDINGS]
-            )
-            printer.console.inform(format_report(shown))
-            if job is None:
-                first, others = report.faults[0], len(report.faults) - 1
-                more = f" The console lists more faults, {others} in all." if others else ""
-                raise HostError(f"Not printed. Line {first.line}: {first.kind}: {first.message}.{more}")
+            loaded = yield from _off_the_loop(partial(self._load, event, printer.state_for_job()))
+            job = self._require_sound(loaded)
         except (HostError, ConfigError, OSError) as error:
-            unused = dict.fromkeys(("total_duration", "print_duration", "filament_used"), 0.0)
-            self.refusal = {"state": "error", "filename": event.filename, "message": str(error), **unused}
+            if not isinstance(event, RecoverJob):
+                self._forget_last_job()
+                self.refusal = {"state": "error", "filename": event.filename, "message": str(error)}
             raise HostError(str(error)) from error
-        printer.start_job(job, record, partial(self._note_start, record))
-
-    def _note_start(self, record: Record | None, error: HostError | None) -> None:
+        if journalled and not loaded.is_journals:
+            self._ask_about_bed(event, journalled)
+        yield from printer.starting(job, loaded.record)
         self.refusal = {}
-        if record and not error:
-            self._printer.console.inform(
-                f"The job is paused on layer {record.progress.layer}. RESUME frees the nozzle, homes, "
+        if loaded.record:
+            printer.console.say("// action:prompt_end")
+            printer.console.inform(
+                f"The job is paused on layer {loaded.record.progress.layer}. RESUME frees the nozzle, homes, "
                 "reheats and comes down where it stopped."
             )
 
-    def _off_the_loop(self, work: Callable[[], _Checked]) -> _Checked:
-        """The heaters and the socket are served meanwhile."""
-        with ThreadPoolExecutor(1) as thread:
-            future = thread.submit(work)
-            self._printer.loop.run_until(future.done)
-        return future.result()
+    def _ask_about_bed(self, event: StartJob, journalled: Journalled) -> NoReturn:
+        self._waiting = event
+        for action in (
+            "begin Is the bed clear?",
+            f"text {part_on_bed(journalled)}",
+            "footer_button Recover that job|RECOVER_JOB|primary",
+            "footer_button Forget it, and print|FORGET_JOB PRINT=1|warning",
+            "show",
+        ):
+            self._printer.console.say(f"// action:prompt_{action}")
+        raise HostError(
+            f"Not printed. {part_on_bed(journalled)} RECOVER_JOB loads it. "
+            "Once the bed is clear, FORGET_JOB PRINT=1 prints this job."
+        )
 
-    def _check(self, event: StartJob) -> _Checked:
-        machine = self._printer.machine
-        record = self._printer.journal.read() if isinstance(event, RecoverJob) and not event.layer else None
-        if isinstance(event, RecoverJob) and not (record or event.layer):
+    def _require_sound(self, loaded: Loaded) -> Job:
+        report = loaded.report
+        shown = replace(
+            report, faults=report.faults[:_SHOWN_FINDINGS], warnings=report.warnings[:_SHOWN_FINDINGS]
+        )
+        self._printer.console.inform(format_report(shown))
+        if loaded.job is None:
+            first, count = report.faults[0], len(report.faults)
+            more = f" The console lists more faults, {count} in all." if count > 1 else ""
+            raise HostError(f"Not printed. Line {first.line}: {first.kind}: {first.message}.{more}")
+        return loaded.job
+
+    def _load(self, event: StartJob, start: Snapshot) -> Loaded:
+        layer = event.layer if isinstance(event, RecoverJob) else None
+        resumes = isinstance(event, RecoverJob) and not layer
+        journalled = self._printer.journal.read() if resumes else self._journalled()
+        if resumes and journalled is None:
             raise InputError("No interrupted job is on record. Give FILENAME and LAYER to start on a layer.")
-        filename = event.filename or (record.header.job if record else "")
+        filename = event.filename or (journalled.header.job if journalled else "")
         source = JobSource(find_job(self._folder, filename))
         source.name = filename.lstrip("/")
         source.snapshot()
-        options: dict[str, Any] = {"ignore": self._ignore}
-        if record:
-            options["placement"] = record.header.placement
-        report = check_job(source, machine, **options)
-        if not report.ok:
-            return _Checked(report)
-        job = Job(source, report.motion_time_s, report.layers, **options)
-        if record:
-            require_same(record, job, machine)
-        elif isinstance(event, RecoverJob) and event.layer:
-            start = find_layer(job, machine, event.layer, self._journalled())
-            notes = ("The job probes the bed, which cannot be done under a part: it is taken to be flat.",)
-            report, record = replace(report, notes=report.notes + notes * start.lacks_probing), start.record
-        return _Checked(report, job, record)
+        return load_job(
+            source, self._printer.machine, Wish(None, self._ignore, resumes, layer), journalled, start
+        )
+
+
+def _off_the_loop(work: Callable[[], Loaded]) -> Generator[Wait, None, Loaded]:
+    """The heaters and the socket are served meanwhile."""
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(work)
+    thread.shutdown(wait=False)
+    yield from until(future.done)
+    return future.result()
+
+
+def _forget(interpreter: Interpreter, command: Command) -> Chunks:
+    """Forget the interrupted job, once the bed is clear. PRINT=1 then starts the job that was held back."""
+    return interpreter.barrier(ForgetJob(bool(Arguments(command, "PRINT").number("PRINT", 0.0))))
 
 
 def _recover(interpreter: Interpreter, command: Command) -> Chunks:

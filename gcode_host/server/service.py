@@ -12,9 +12,10 @@ from platformdirs import user_state_path
 
 from gcode_host.dryrun import check_job
 from gcode_host.errors import HostError
-from gcode_host.gcode.events import CallRemote, Restart
+from gcode_host.extras.configfile import Restart
+from gcode_host.gcode.events import CallRemote
 from gcode_host.gcode.source import JobSource
-from gcode_host.printer.log import log_path
+from gcode_host.printer.log import log_error, log_path
 from gcode_host.printer.opening import open_printer
 from gcode_host.printer.printer import Printer
 from gcode_host.printer.signals import handling_signals
@@ -46,6 +47,7 @@ def serve(settings: Settings, announce: Callable[[str], object]) -> None:
                 restart = _serve_printer(api, settings, restart.resets_board, announce)
             except (HostError, ConfigError) as error:
                 announce(f"error: {error}")
+                log_error(log_path(settings.simulate), error)
                 api.drop_clients("the printer has failed")
                 restart = _serve_error(api, settings, str(error))
             # Moonraker reads the configuration and subscribes anew only after it has been cut off.
@@ -71,9 +73,9 @@ def _serve_printer(
         )
         signals = stack.enter_context(handling_signals(printer))
         backend = Connected(printer, _jobs_folder(settings, machine), settings.ignore)
-        endpoints = Endpoints(api, backend, _paths(settings, machine.path), backend.jobs.reminder())
+        endpoints = Endpoints(api, backend, _paths(settings, machine.path), backend.jobs.reminder)
         printer.listeners.append(endpoints.say)
-        printer.performers[CallRemote] = partial(_call_remote, printer, endpoints)
+        printer.machinery.performers[CallRemote] = partial(_call_remote, printer, endpoints)
         for period_s, callback in ((_POLL_S, endpoints.poll), (_STATUS_S, endpoints.send_changes)):
             stack.callback(printer.loop.call_every(period_s * settings.speed, callback).cancel)
         announce(f"{machine.name} is ready at {settings.socket_path}")

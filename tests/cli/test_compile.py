@@ -27,7 +27,7 @@ def test_the_stream_is_whole_frames_that_end_where_the_job_does(tmp_path):
     names = [name for name, _ in commands]
     assert names[0] == "allocate_oids"
     assert names.index("finalize_config") < names.index("queue_digital_out") < names.index("queue_step")
-    assert names.count("queue_digital_out") == 4 + 1 + 4  # enables, the fan, releases
+    assert names.count("queue_digital_out") == 4 + 2 + 4  # enables, the fan, releases
     since_homing = commands[len(names) - names[::-1].index("reset_step_clock") :]
     steps = {}
     for name, fields in since_homing:

@@ -8,7 +8,7 @@ import sys
 import termios
 
 from gcode_host.cli.console import completions
-from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.extras import new_interpreter
 from machines import load_machine
 from tests.printer.calibration.support import write_config
 
@@ -91,7 +91,7 @@ def test_the_keyboard_has_completion_history_and_two_kinds_of_stop(tmp_path):
 
 
 def test_completion_knows_the_machines_names(tmp_path):
-    interpreter = Interpreter(load_machine(str(write_config(tmp_path))))
+    interpreter = new_interpreter(load_machine(str(write_config(tmp_path))))
     assert "STEPPER_BUZZ" in completions(interpreter, " ")
     assert list(completions(interpreter, "PID_CALIBRATE heater=")) == ["extruder", "heater_bed"]
 

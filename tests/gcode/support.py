@@ -1,7 +1,8 @@
 """Run lines on the reference machine with a few more sections, and collect what comes out."""
 
+from gcode_host.extras import new_interpreter
 from gcode_host.gcode.events import Notice, Respond
-from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.gcode.sink import DRY_RUN, Sink
 from gcode_host.motion.moves import Fault, join_moves
 from tests.machines.support import MANY_SECTIONS, machine_with
 
@@ -35,10 +36,14 @@ gcode:
 )
 
 
+def live_sink(measure):
+    return Sink(lambda name, is_for_macro: measure(name), looks_ahead=False, marks_commands=False)
+
+
 class Run:
     def __init__(self, lines, sections="", live=None, start=READY, **options):
-        self.interpreter = Interpreter(machine_with(sections), **options)
-        self.interpreter.status.live = live
+        sink = live_sink(live) if live else DRY_RUN
+        self.interpreter = new_interpreter(machine_with(sections), sink=sink, **options)
         chunks = list(self.interpreter.run([f"{start}{lines}\n".encode()]))
         self.moves = join_moves(*(chunk.moves for chunk in chunks))
         self.placed = [placed for chunk in chunks for placed in chunk.events]

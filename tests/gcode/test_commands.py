@@ -6,8 +6,15 @@ import msgspec
 import numpy as np
 import pytest
 
-from gcode_host.gcode import events
-from gcode_host.gcode.session import snapshot
+from gcode_host.extras.configfile import Restart
+from gcode_host.extras.fan import SetFan, SetFanTarget
+from gcode_host.extras.force_move import ForceMove, SetPosition
+from gcode_host.extras.heaters import SetTemperature, WaitForTemperature
+from gcode_host.extras.output_pin import SetPin
+from gcode_host.extras.pause_resume import BeforePause, JobRequest, Pause
+from gcode_host.extras.tmc import SetDriverCurrent, SetDriverField
+from gcode_host.gcode.events import Respond
+from gcode_host.gcode.snapshot import snapshot
 from gcode_host.motion.corrections import SetCorrections
 from gcode_host.motion.moves import COLD
 from kinematics.frames import Pose
@@ -19,32 +26,36 @@ from tests.support import ROOT
 @pytest.mark.parametrize(
     ("line", "event"),
     [
-        ("SET_HEATER_TEMPERATURE HEATER=Chamber TARGET=50", events.SetTemperature("chamber", 50)),
-        ("TURN_OFF_HEATERS", events.SetTemperature("chamber", 0)),
+        ("SET_HEATER_TEMPERATURE HEATER=Chamber TARGET=50", SetTemperature("chamber", 50)),
+        ("TURN_OFF_HEATERS", SetTemperature("chamber", 0)),
         (
             'TEMPERATURE_WAIT SENSOR="heater_generic chamber" MAXIMUM=40',
-            events.WaitForTemperature("heater_generic chamber", -math.inf, 40),
+            WaitForTemperature("heater_generic chamber", -math.inf, 40),
         ),
-        ("SET_FAN_SPEED FAN=box SPEED=0.5", events.SetFan("fan_generic box", 0.5)),
+        ("SET_FAN_SPEED FAN=box SPEED=0.5", SetFan("fan_generic box", 0.5)),
         (
             "SET_TEMPERATURE_FAN_TARGET TEMPERATURE_FAN=case TARGET=60",
-            events.SetFanTarget("temperature_fan case", 60, 0.3, 1),
+            SetFanTarget("temperature_fan case", 60, 0.3, 1),
         ),
-        ("SET_PIN PIN=beeper VALUE=100", events.SetPin("beeper", 0.1)),
-        ("SET_TMC_CURRENT STEPPER=stepper_a CURRENT=0.5", events.SetDriverCurrent("stepper_a", 0.5, 0.5)),
-        ("SET_TMC_FIELD STEPPER=stepper_b FIELD=SGT VALUE=-3", events.SetDriverField("stepper_b", "sgt", -3)),
-        ("FORCE_MOVE STEPPER=stepper_c DISTANCE=-2 VELOCITY=5", events.ForceMove("stepper_c", -2, 5, 0)),
-        ("SET_KINEMATIC_POSITION Z=50", events.SetPosition((0, 0, 50))),
-        ('RESPOND TYPE=error MSG="a ; b"', events.Respond("!! a ; b")),
-        ("SET_PRINT_STATS_INFO TOTAL_LAYER=9 CURRENT_LAYER=2", events.LayerCount(2, 9)),
-        ("G92 X5\nM114", events.Respond("X:5.000 Y:0.000 Z:10.000 E:0.000")),
-        ("FIRMWARE_RESTART", events.Restart(resets_board=True)),
+        ("SET_PIN PIN=beeper VALUE=100", SetPin("beeper", 0.1)),
+        ("SET_TMC_CURRENT STEPPER=stepper_a CURRENT=0.5", SetDriverCurrent("stepper_a", 0.5, 0.8)),
+        ("SET_TMC_FIELD STEPPER=stepper_b FIELD=SGT VALUE=-3", SetDriverField("stepper_b", "sgt", -3)),
+        ("FORCE_MOVE STEPPER=stepper_c DISTANCE=-2 VELOCITY=5", ForceMove("stepper_c", -2, 5, 0)),
+        ("SET_KINEMATIC_POSITION Z=50", SetPosition((0, 0, 50))),
+        ('RESPOND TYPE=error MSG="a ; b"', Respond("!! a ; b")),
+        ("G92 X5\nM114", Respond("X:5.000 Y:0.000 Z:10.000 E:0.000")),
+        ("FIRMWARE_RESTART", Restart(resets_board=True)),
     ],
 )
 def test_a_command_emits_its_event(line, event):
     run = Run(line, EVERYTHING)
     assert not run.faults
-    assert run.placed[-1].event == event
+    assert run.events(type(event))[-1] == event
+
+
+def test_the_slicer_counts_the_layers():
+    run = Run("SET_PRINT_STATS_INFO TOTAL_LAYER=9 CURRENT_LAYER=2")
+    assert run.status("print_stats")["info"] == {"current_layer": 2, "total_layer": 9}
 
 
 @pytest.mark.parametrize(
@@ -137,14 +148,12 @@ PARKING = macro("PAUSE", "BASE", "G91", "G1 Z5", "G90", "G1 X50", options="renam
 def test_a_dry_run_follows_a_pause_there_and_back(line):
     run = Run(f"G1 X1\nG91\n{line}\nG1 X1", PARKING)
     assert run.moves["end_mm"][2:, :3].tolist() == [[1, 0, 15], [50, 0, 15], [1, 0, 10], [2, 0, 10]]
-    assert not run.events(events.Hold)
 
 
 @pytest.mark.parametrize(("sections", "parks"), [("", True), (PARKING, False)])
-def test_a_live_job_holds_once_after_the_line_that_paused_it(sections, parks):
+def test_a_live_pause_is_announced_first_and_waits_for_the_owner(sections, parks):
     run = Run("M600", sections, live=lambda name: {})
-    assert run.events(events.Pause, events.Hold) == [events.Pause(parks), events.Hold()]
-    assert run.placed[-1].event == events.Hold()
+    assert run.events(JobRequest) == [BeforePause(), Pause(parks)]
 
 
 def test_pressure_advance_stops_motion_only_when_its_smoothing_changes():
@@ -166,7 +175,7 @@ def test_pressure_advance_stops_motion_only_when_its_smoothing_changes():
 def test_a_tuning_tower_follows_the_height_of_extrusion(rule, targets_c):
     layers = "".join(f"G1 Z20\nG1 Z{z}\nG1 X{z} E0.01\nG1 Y{z} E0.01\n" for z in (1, 3, 6))
     run = Run(f"TUNING_TOWER COMMAND=M104 PARAMETER=S START=200 {rule}\n{layers}")
-    assert [event.target_c for event in run.events(events.SetTemperature)[1:]] == targets_c
+    assert [event.target_c for event in run.events(SetTemperature)[1:]] == targets_c
 
 
 def test_skew_correction_squares_a_leaning_print():
@@ -207,7 +216,7 @@ def test_outlines_follow_the_jobs_placement():
 
 def test_random_arguments_never_crash_a_handler():
     chance = random.Random(4)
-    sources = "".join(path.read_text() for path in (ROOT / "gcode_host/gcode/commands").glob("*.py"))
+    sources = "".join(path.read_text() for path in (ROOT / "gcode_host/extras").glob("*.py"))
     names = sorted(set(re.findall(r'"([A-Z][A-Z_]*)"', sources)))
     values = [
         "",

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gcode_host.gcode.events import Hold, Pause, Resume, WaitForHeater
+from gcode_host.extras.heaters import WaitForHeater
+from gcode_host.extras.pause_resume import Pause, Resume
 from tests.gcode.support import EVERYTHING, READY, Run, macro
 
 PRINTED = READY + "G1 X5 E0.1\n"
@@ -37,7 +38,7 @@ def test_what_would_spoil_the_print_is_a_fault(line):
 def test_every_firmwares_pause_holds_the_job(line):
     parking = macro("PAUSE", "BASE_PAUSE", "G1 X50", options="rename_existing: BASE_PAUSE")
     live = Run(line, parking, live=lambda name: {}, start=PRINTED)
-    assert [type(event) for event in live.events(Pause, Hold, Resume)] == [Pause, Hold]
+    assert [type(event) for event in live.events(Pause, Resume)] == [Pause]
     assert live.end_mm[0] == 50
     checked = Run(line, parking, start=PRINTED)
     assert (checked.warnings, checked.end_mm[0]) == (["pause"], 5)

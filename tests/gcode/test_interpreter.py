@@ -6,8 +6,8 @@ from operator import xor
 import numpy as np
 import pytest
 
+from gcode_host.extras import new_interpreter
 from gcode_host.gcode import scanner
-from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.syntax import Refusal, grammar, parse_line
 from gcode_host.motion.moves import Fault
 from kinematics.frames import Pose
@@ -170,7 +170,7 @@ def random_line(dice):
 def test_the_fast_parser_agrees_with_lark_on_every_line(seed):
     dice = random.Random(seed)
     lines = [random_line(dice) for _ in range(3000)]
-    shaped, plain = Interpreter(machine_with()), Interpreter(machine_with())
+    shaped, plain = new_interpreter(machine_with()), new_interpreter(machine_with())
     # With every slot taken, no line has a shape, and the grammar reads each one.
     plain._shapes._digests[: scanner.SHAPE_SLOTS] = -1
     accepted = 0

@@ -5,14 +5,15 @@ import sys
 import msgspec
 import pytest
 
-from gcode_host.gcode import events
-from gcode_host.gcode.interpreter import Interpreter
-from gcode_host.gcode.macros.timers import Timers
-from gcode_host.gcode.macros.variables import load_variables, store_variable
-from gcode_host.gcode.session import Snapshot, restore, snapshot
+from gcode_host.extras import new_interpreter
+from gcode_host.extras.delayed_gcode import SetTimer
+from gcode_host.extras.fan import SetFan
+from gcode_host.extras.save_variables import SaveVariable, load_variables, store_variable
+from gcode_host.gcode.events import CallRemote, EmergencyStop
+from gcode_host.gcode.snapshot import restore, snapshot
 from gcode_host.motion.moves import Fault, source_of
 from machines import ConfigError
-from tests.gcode.support import Run, macro
+from tests.gcode.support import Run, live_sink, macro
 from tests.machines.support import MANY_SECTIONS, REFERENCE, machine_with
 from tests.support import ROOT
 
@@ -38,7 +39,7 @@ def test_a_renamed_command_keeps_its_own_behaviour():
         + macro("G1", "G1.1 {rawparams} Y7", options="rename_existing: G1.1")
     )
     run = Run("M106 S102\nG1 X3", sections)
-    assert run.events(events.SetFan) == [events.SetFan("fan", 0.2)]
+    assert run.events(SetFan) == [SetFan("fan", 0.2)]
     assert run.end_mm == [3, 7, 10, 0]
 
 
@@ -48,7 +49,7 @@ def test_a_macro_can_wrap_a_macro_whose_name_differs_in_case():
 
 
 def test_no_macro_replaces_the_emergency_stop():
-    assert Run("M112", macro("M112", "M118 no")).events(events.EmergencyStop)
+    assert Run("M112", macro("M112", "M118 no")).events(EmergencyStop)
 
 
 def test_a_broken_macro_cannot_keep_heaters_on_but_may_refuse_on_purpose():
@@ -139,9 +140,9 @@ def test_actions():
     )
     run = Run("A", sections)
     assert run.said == ["// a\n// b"]
-    assert run.events(events.CallRemote, events.EmergencyStop) == [
-        events.CallRemote("power", {"on": True}),
-        events.EmergencyStop("hot"),
+    assert run.events(CallRemote, EmergencyStop) == [
+        CallRemote("power", {"on": True}),
+        EmergencyStop("hot"),
     ]
     assert run.end_mm == [0, 0, 10, 0]
 
@@ -155,24 +156,14 @@ def test_a_live_reading_is_predicted_and_noted_or_else_measured():
 
 
 def test_a_live_fault_ends_its_chunk_before_the_next_line_changes_anything():
-    interpreter = Interpreter(machine_with(macro("A", "NONSENSE", "M104 S200")))
-    interpreter.status.live = lambda name: {}
+    interpreter = new_interpreter(
+        machine_with(macro("A", "NONSENSE", "M104 S200")), sink=live_sink(lambda name: {})
+    )
     chunks = interpreter.run_script("A", "console")
     assert isinstance(next(chunks).events[-1].event, Fault)
     chunks.close()
     assert interpreter.status.get("extruder")["target"] == 0
-    assert not interpreter.macros.is_running
-
-
-def test_a_macro_may_be_typed_while_the_job_waits_inside_it():
-    interpreter = Interpreter(machine_with(macro("WAIT", "M400", "M118 done")))
-    job = interpreter.run([b"WAIT\n"])
-    assert next(job).barrier == events.WaitForMotion()
-    chunks = [*interpreter.run_script("WAIT", "console"), *job]
-    assert [placed.event for chunk in chunks for placed in chunk.events] == [
-        events.WaitForMotion(),
-        *[events.Respond("echo: done")] * 2,
-    ]
+    assert not interpreter.is_in_macro
 
 
 def test_homing_override_applies_to_its_axes_and_may_home():
@@ -188,16 +179,9 @@ def test_start_up_scripts_run_before_the_job_and_later_ones_by_the_clock():
     )
     run = Run("UPDATE_DELAYED_GCODE ID=offset DURATION=5", sections)
     assert run.end_mm[2] == 10.25
-    assert not run.events(events.EmergencyStop)
-    timers = Timers(run.interpreter.machine, 100.0)
-    timers.set(*run.events(events.SetTimer), 150.0)
-    due = [timers.pop_due(now_s) for now_s in (154, 161, 161, 999)]
-    assert [script and script.origin for script in due] == [
-        None,
-        "delayed_gcode offset",
-        "delayed_gcode later",
-        None,
-    ]
+    assert not run.events(EmergencyStop)
+    timers = [event for event in run.interpreter.session.kept() if isinstance(event, SetTimer)]
+    assert timers == [SetTimer("offset", 5), SetTimer("later", 60)]
 
 
 def test_saved_variables_reach_macros_but_a_dry_run_never_writes(tmp_path):
@@ -208,7 +192,7 @@ def test_saved_variables_reach_macros_but_a_dry_run_never_writes(tmp_path):
     )
     run = Run("A\nA\nSAVE_VARIABLE VARIABLE=note VALUE='\"50% grün\"'", sections)
     assert load_variables(path) == {"count": 4}
-    for event in run.events(events.SaveVariable):
+    for event in run.events(SaveVariable):
         store_variable(path, event)
     assert load_variables(path) == {"count": 6, "note": "50% grün"}
     as_klipper_reads = configparser.ConfigParser()
@@ -220,11 +204,11 @@ def test_a_damaged_variables_file_is_named_and_kept(tmp_path):
     path = tmp_path / "variables.cfg"
     path.write_text("[Variables]\ncount = [4,\n")
     with pytest.raises(ConfigError, match=r"variables\.cfg:2"):
-        store_variable(path, events.SaveVariable("other", 1))
+        store_variable(path, SaveVariable("other", 1))
     assert path.read_text() == "[Variables]\ncount = [4,\n"
 
 
-def test_a_snapshot_survives_json_and_brings_everything_back():
+def test_a_snapshot_brings_everything_back():
     run = Run(
         "SET_GCODE_OFFSET Z=1\nSET_PIN PIN=beeper VALUE=500\nSAVE_GCODE_STATE\n"
         "SET_INPUT_SHAPER SHAPER_FREQ_Y=30\n"
@@ -232,8 +216,8 @@ def test_a_snapshot_survives_json_and_brings_everything_back():
         MANY_SECTIONS,
     )
     assert not run.faults
-    other = Interpreter(run.interpreter.machine)
-    restore(other, msgspec.json.decode(msgspec.json.encode(snapshot(run.interpreter)), type=Snapshot))
+    other = new_interpreter(run.interpreter.machine)
+    restore(other, snapshot(run.interpreter))
     for name in other.status.names():
         assert msgspec.json.encode(other.status.get(name)) == msgspec.json.encode(run.status(name))
     assert other.toolhead.corrections.shaper.y.frequency_hz == 30

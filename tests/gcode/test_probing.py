@@ -1,12 +1,11 @@
 """Calibration's commands in a dry run. tests/printer/calibration runs them on a printer."""
 
-import msgspec
 import numpy as np
 import pytest
 
-from gcode_host.gcode.probing.events import Descend
-from gcode_host.gcode.probing.patterns import adapted, mesh_grid
-from gcode_host.gcode.session import Snapshot, restore, snapshot
+from gcode_host.extras.probing.events import Descend
+from gcode_host.extras.probing.patterns import adapted, mesh_grid
+from gcode_host.gcode.snapshot import restore, snapshot
 from machines.model import BedMesh
 from tests.gcode.support import Run
 
@@ -80,7 +79,7 @@ def test_a_saved_mesh_is_loaded_shifted_and_cleared_without_moving_the_nozzle():
     assert cleared.status("gcode_move")["gcode_position"].z == pytest.approx(1.1)
     restore(
         cleared.interpreter,
-        msgspec.json.decode(msgspec.json.encode(snapshot(run.interpreter)), type=Snapshot),
+        snapshot(run.interpreter),
     )
     assert cleared.status("toolhead")["position"].z == pytest.approx(1.15)
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 import serial
 
+from gcode_host.extras import EXTRAS
 from gcode_host.link.board import Board
 from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.link.loop import Loop
@@ -113,7 +114,7 @@ class SlowToReturn:
 def connect_with_a_reset(error, delay_s):
     hardware, world = connected()
     hardware.close()
-    hardware = Hardware(hardware.machine, {"mcu": SlowToReturn(world, error, delay_s)}, Loop(world))
+    hardware = Hardware(hardware.machine, {"mcu": SlowToReturn(world, error, delay_s)}, Loop(world), EXTRAS)
     hardware.connect(reset=True)
     return hardware
 

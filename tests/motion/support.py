@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.extras import new_interpreter
 from gcode_host.motion.board_limits import BoardLimits
 from gcode_host.motion.moves import Fault, join_moves
 from gcode_host.motion.planner import Planner
@@ -35,7 +35,7 @@ def machine_with(extra=""):
 
 
 def chunks_of(text, extra="", **options):
-    return Interpreter(machine_with(extra), **options).run([text.encode() + b"\n"])
+    return new_interpreter(machine_with(extra), **options).run([text.encode() + b"\n"])
 
 
 def interpret(text, extra="", **options):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gcode_host.gcode.events import Display
+from gcode_host.extras.display_status import Display
 from gcode_host.motion.moves import JobFault
 from tests.motion.support import SHAPED, START, Player, carriages_mm, chunks_of, random_job
 

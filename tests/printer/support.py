@@ -7,7 +7,7 @@ import pytest
 
 from gcode_host.dryrun import check_job
 from gcode_host.gcode.source import JobSource
-from gcode_host.printer.job import Job
+from gcode_host.printer.job.job import Job
 from gcode_host.printer.opening import open_printer
 from gcode_host.sim.conditions import Conditions
 from gcode_host.sim.world import World

@@ -3,6 +3,8 @@ import math
 import pytest
 
 from gcode_host.errors import HostError
+from gcode_host.extras.idle_timeout import BED_KEPT_WARM_S
+from gcode_host.printer.job.state import JobState
 from tests.printer.support import END, START, bench, rings
 
 OWNERS_MACROS = """
@@ -76,12 +78,12 @@ def test_many_pauses_lose_nothing(extra):
     with bench(extra) as it:
         job = it.start(rings(start=START + "BED_MESH_PROFILE LOAD=default\n" * ("bed_mesh" in extra)))
         it.until_fed(0.1 * bool(extra))
-        for delay_s in (*(() if extra else (0.0, 2.0, 30.0)), *[1.0] * 9):
+        for delay_s in (*(() if extra else (0.0, 2.0, 4.0)), *[1.0] * 9):
             it.run_for(delay_s)
             it.printer.wait_for(it.printer.pause)
             assert job.is_paused
             it.printer.wait_for(it.printer.resume)
-            it.until(lambda: job.interruption is None)
+            it.until(lambda: job.state is JobState.PRINTING)
         assert job.layer > 1
         it.assert_finishes()
 
@@ -91,7 +93,7 @@ def test_resume_restores_every_mode():
         it.start()
         it.until_fed(5)
         it.printer.wait_for(it.printer.pause)
-        it.printer.execute("G1 X-60 Y0 Z2 F6000\nM82\nG92 E50 X3\nM220 S10\nM221 S300\nM107\nG18\nG20\nG91")
+        it.printer.execute("G1 X-60 Y0 Z2 F6000\nM82\nG92 E50 X3\nM107\nG18\nG20\nG91")
         it.printer.resume()
         it.until_fed(8)
         assert it.world.fans["fan"].level == pytest.approx(0.5, abs=0.01)
@@ -119,8 +121,7 @@ def test_a_pause_at_the_top_of_the_dome_fits_and_comes_back(extra, line):
         assert 291.5 < it.world.nozzle_mm[2] < 295.6
         it.printer.execute("G28")
         it.printer.resume()
-        # The owner's PAUSE is refused before it retracts, and the owner's RESUME primes all the same.
-        it.assert_finishes(extra_mm=2.0 * bool(extra))
+        it.assert_finishes()  # The owner's PAUSE is refused before it retracts, so RESUME must not prime.
 
 
 @pytest.mark.parametrize("extra", ["", OWNERS_MACROS])
@@ -160,12 +161,12 @@ def test_a_runout_pauses_unless_the_sensor_is_disabled():
         it.assert_finishes()
 
 
-def test_a_long_pause_turns_the_heaters_off_but_the_towers_hold():
+def test_a_very_long_pause_turns_the_heaters_off_but_the_towers_hold():
     with bench("[idle_timeout]\ntimeout: 30\n") as it:
         it.start()
         it.until_fed(5)
         it.printer.wait_for(it.printer.pause)
-        it.run_for(400)
+        it.run_for(BED_KEPT_WARM_S + 400)
         assert it.heaters_are_off and it.world.motors["stepper_a"].is_enabled
         with pytest.raises(HostError, match="part may be loose"):
             it.printer.wait_for(it.printer.resume)
@@ -244,4 +245,4 @@ def test_an_object_that_is_excluded_during_a_pause_is_left_out():
         it.start(START + "G1 Z0.3 F9000\n" + ring("A", -40) + ring("B", 20) + END)
         it.until_fed(1)
         it.printer.execute("PAUSE\nEXCLUDE_OBJECT NAME=A\nRESUME")
-        it.assert_finishes(within_s=1, extra_mm=-7.5)
+        it.assert_finishes(within_s=0.3, extra_mm=-8.7)

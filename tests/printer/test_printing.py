@@ -189,7 +189,7 @@ def loaded():
 
 with bench(sys.argv[1]) as it:
     from gcode_host.gcode.source import JobSource
-    from gcode_host.printer.job import Job
+    from gcode_host.printer.job.job import Job
 
     before = loaded()
     text = rings(start=START + "BED_MESH_CALIBRATE\\nG2 I5\\n")

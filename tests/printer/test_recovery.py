@@ -1,6 +1,6 @@
 import pytest
 
-from gcode_host.printer.recovery import MOST_ATTEMPTS
+from gcode_host.printer.job.recovery import MOST_ATTEMPTS
 from tests.printer.support import END, START, bench, rings
 from tests.printer.test_pausing import MESH_AND_SHAPER, OWNERS_MACROS
 

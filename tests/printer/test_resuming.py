@@ -1,14 +1,17 @@
 import errno
+import json
 import threading
 import time
+import zlib
 
 import msgspec
 import pytest
 
 from gcode_host.errors import InputError
 from gcode_host.gcode.source import JobSource
-from gcode_host.printer import journal as journal_module
-from gcode_host.printer.journal import Journal, Record
+from gcode_host.printer.job import journal as journal_module
+from gcode_host.printer.job.journal import Journal
+from gcode_host.printer.job.record import Record
 from gcode_host.printer.printing import Attendant, print_job
 from gcode_host.sim.realtime import serve_terminals
 from kinematics.frames import Pose
@@ -130,13 +133,6 @@ def test_a_changed_job_machine_or_placement_is_refused():
         resume(rings(), world, resume=True, placement=Pose(1.0, 0.0))
 
 
-def test_a_plain_print_mentions_the_journal():
-    interrupted(rings())
-    owner = Owner()
-    resume(rings(), quick_world(machine_with()), owner=owner, resume=False)
-    assert "--resume" in owner.said[0]
-
-
 def test_from_layer():
     result = resume(rings(), quick_world(machine_with()), from_layer=3)
     assert result.simulated.filament_mm == pytest.approx(result.report.filament_mm / 2, abs=0.02)
@@ -148,10 +144,11 @@ def test_from_layer():
 def test_a_torn_write_leaves_the_record_before_it():
     interrupted(rings())
     journal = Journal(machine_with(), is_simulated=True)
-    path = journal.path.with_suffix(".progress")
+    path = journal.path
     whole, line = path.read_bytes(), journal.read().progress.line
-    for at in (20, 4096 + 20):
-        path.write_bytes(whole[:at] + bytes(50) + whole[at + 50 :])
+    first_end = whole.index(b"\n") + 1
+    for end in range(first_end, len(whole), len(whole) // 20):
+        path.write_bytes(whole[:end] + bytes(50))
         assert 0 < journal.read().progress.line <= line
     path.write_bytes(bytes(8192))
     with pytest.raises(InputError, match="damaged"):
@@ -160,11 +157,11 @@ def test_a_torn_write_leaves_the_record_before_it():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(b'{"version": 2}', "format 2"), (b'{"version": 1}', "cannot be read"), (b"\xff{", "cannot be read")],
+    [(b'{"version": 3}', "format 3"), (b'{"version": 2}', "cannot be read"), (b"\xff{", "cannot be read")],
 )
 def test_an_unusable_journal_is_named(text, cause):
     interrupted(rings(), fed_mm=1)
-    Journal(machine_with(), is_simulated=True).path.write_bytes(text)
+    Journal(machine_with(), is_simulated=True).path.write_bytes(b"%08x %s\n" % (zlib.crc32(text), text))
     with pytest.raises(InputError, match=cause):
         resume(rings(), True)
 
@@ -192,10 +189,11 @@ def test_a_full_disk_is_reported_once(monkeypatch):
         assert sum("No space left" in line for line in it.said) == 1
 
 
-def test_the_header_is_plain_json():
+def test_each_line_is_a_checksum_and_json():
     interrupted(rings(), fed_mm=1)
-    header = msgspec.json.decode(Journal(machine_with(), is_simulated=True).path.read_bytes())
-    assert header["version"] == 1 and header["tuning"]["speed_factor"] == 1
+    first = Journal(machine_with(), is_simulated=True).path.read_bytes().splitlines()[0]
+    values = json.loads(first[9:])
+    assert values["version"] == 2 and values["state"]["speed_factor"] == 1
 
 
 def test_printers_that_share_a_configuration_keep_their_own_journals(tmp_path):
@@ -210,7 +208,7 @@ def test_printers_that_share_a_configuration_keep_their_own_journals(tmp_path):
     assert second.read() is None
     port.unlink()  # It has come back under another name.
     second.adopt_orphan()
-    assert second.read().progress == progress and first.read() is None
+    assert second.read().progress == progress and not first.path.exists()
 
 
 def test_a_new_job_is_not_journalled_at_the_last_one_s_place():

@@ -2,11 +2,16 @@ import msgspec
 import pytest
 
 from gcode_host.errors import HostError
-from gcode_host.gcode.session import snapshot
+from gcode_host.gcode.snapshot import snapshot
 from gcode_host.printer.opening import open_printer
 from tests.printer.support import END_MM, bench, rings
 
 BAD_MACRO = "[gcode_macro BAD]\ngcode:\n  M104 S200\n  G91\n  G1 Z-5\n  M220 S50\n  G1 X900\n"
+
+
+def all_but_readings(interpreter):
+    state, settings, frames = snapshot(interpreter)
+    return state, settings | {"Heating": None}, frames
 
 
 @pytest.mark.parametrize(
@@ -25,11 +30,11 @@ BAD_MACRO = "[gcode_macro BAD]\ngcode:\n  M104 S200\n  G91\n  G1 Z-5\n  M220 S50
 def test_a_refused_line_changes_nothing(line, cause):
     with bench(BAD_MACRO) as it:
         it.printer.execute("G28\nG1 Z100 F6000\nM400")
-        before, steps = snapshot(it.printer.interpreter), it.world.step_counts
+        before, steps = all_but_readings(it.printer.interpreter), it.world.step_counts
         with pytest.raises(HostError, match=cause):
             it.printer.execute(f"{line}\nG1 Z50")
         it.run_for(2)
-        assert msgspec.json.encode(snapshot(it.printer.interpreter)) == msgspec.json.encode(before)
+        assert all_but_readings(it.printer.interpreter) == before
         assert it.world.step_counts == steps and it.heaters_are_off and it.said[-1].startswith("!! ")
         it.printer.execute("G1 X10\nM400")
         assert it.world.nozzle_mm == pytest.approx((10, 0, 100), abs=0.02)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gcode_host.extras import EXTRAS
 from gcode_host.link.loop import Loop
 from gcode_host.printer.hardware.hardware import Hardware
 from gcode_host.sim.world import World
@@ -15,7 +16,7 @@ from tests.support import CORPUS, needs_corpus
 
 def assert_heaters_hold(machine):
     world = World(machine)
-    hardware = Hardware(machine, world.connectors, Loop(world))
+    hardware = Hardware(machine, world.connectors, Loop(world), EXTRAS)
     hardware.connect()
     try:
         heaters = {

@@ -3,7 +3,7 @@
 import pytest
 
 from gcode_host.printer import travel
-from gcode_host.printer.recovery import Recovery
+from gcode_host.printer.job.recovery import Recovery
 from tools.soak.scenario import Mishap, draw
 from tools.soak.trial import run_trial
 

@@ -12,7 +12,7 @@ from unittest import mock
 
 from gcode_host.errors import HostError
 from gcode_host.gcode.source import JobSource
-from gcode_host.printer.journal import Journal
+from gcode_host.printer.job.journal import Journal
 from gcode_host.printer.printer import Printer
 from gcode_host.printer.printing import Attendant, PrintResult, print_job
 from gcode_host.protocol.port import Port
@@ -134,7 +134,7 @@ class _Trial(Attendant):
                 self.problems.append(f"it needed the owner at {now_s:.1f} s")
             self._resumes += 1
             self._open_resumes += 1
-            printer.cooled_bed()
+            printer.warnings()
             printer.resume(self._note_resumed)
 
     def _note_resumed(self, error: HostError | None) -> None:

@@ -1,1 +1,1 @@
-"""The machine's own G-code: templates, their variables and their timers."""
+"""The machine's own G-code: templates, and the sandbox in which they are expanded."""

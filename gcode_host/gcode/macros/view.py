@@ -43,10 +43,8 @@ class PrinterView:
     def __getitem__(self, name: object) -> "_Fields":
         name = str(name).strip()
         if name not in self._read:
-            on_guess = None if self._status.live else self._on_guess
-            self._read[name] = _Fields(
-                name, self._status.stand_ins.get(name) or self._status.get(name), on_guess
-            )
+            fields = self._status.stand_ins.get(name) or self._status.get(name, is_for_macro=True)
+            self._read[name] = _Fields(name, fields, self._on_guess)
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
@@ -57,7 +55,7 @@ class PrinterView:
 
 
 class _Fields(dict[str, Any]):
-    def __init__(self, name: str, fields: dict[str, Any], on_guess: Callable[[str], None] | None) -> None:
+    def __init__(self, name: str, fields: dict[str, Any], on_guess: Callable[[str], None]) -> None:
         super().__init__(fields)
         self._name = name
         self._on_guess = None if name.startswith("gcode_macro ") else on_guess

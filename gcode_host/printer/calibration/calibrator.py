@@ -7,19 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcode_host.errors import HostError
-from gcode_host.gcode.probing import events
-from gcode_host.gcode.probing.events import Descent, Finding
-from gcode_host.gcode.probing.patterns import geometry_settings
-from gcode_host.gcode.probing.state import Position
+from gcode_host.extras.configfile import Finding
+from gcode_host.extras.probing import events
+from gcode_host.extras.probing.events import Descent
+from gcode_host.extras.probing.patterns import geometry_settings
+from gcode_host.extras.probing.state import Position
 from gcode_host.printer.calibration import report, size_object
 from gcode_host.printer.calibration.geometry import Geometry, GeometryFit, fit_geometry
 from gcode_host.printer.calibration.relay import BAND_C, RelayTest
-from gcode_host.printer.hardware.hardware import Hardware
 from gcode_host.printer.hardware.homing import HomingError
 from gcode_host.printer.hardware.plain_moves import ShouldStop
 from gcode_host.printer.hardware.probe import Probe
-from machines.errors import ConfigError
-from machines.saving import save_config
+from gcode_host.printer.machinery import Machinery
 
 _LONGEST_PID_CYCLE_S = 3600.0
 _MEASUREMENT = re.compile(r"(height|manual_height|distance)\d")
@@ -27,20 +26,24 @@ _LITTLE_ROOM_MM = 2.0
 
 
 class Calibrator:
-    def __init__(self, hardware: Hardware, is_simulated: bool) -> None:
-        self._hardware = hardware
-        self._machine = hardware.machine
-        self._is_simulated = is_simulated
-        self._geometry = Geometry.of(hardware.machine)
+    def __init__(self, machinery: Machinery) -> None:
+        self._hardware = machinery.hardware
+        self._toolhead = machinery.toolhead
+        self._machine = machinery.machine
+        self._geometry = Geometry.of(machinery.machine)
         self.last_fit: GeometryFit | None = None
+        machinery.performers[events.Calibrate] = self._perform
 
-    def perform(self, event: events.Calibrate, should_stop: ShouldStop) -> None:
-        """Fill in the event's reply, or raise HostError. After `Descend` the nozzle is lower."""
-        self._hardware.wait_for_rest()
-        reply = event.reply
+    def _perform(self, event: events.Calibrate) -> None:
+        """Fill in the event's reply, or raise HostError."""
+        reply, should_stop = event.reply, self._toolhead.should_stop
         match event:
             case events.Descend():
-                reply.value = self._descend(event, should_stop)
+                try:
+                    reply.value = self._descend(event, should_stop)
+                finally:
+                    if self._hardware.fault is None:
+                        self._toolhead.set_position(self._locate())
             case events.StowProbe():
                 self._probe.stow()
             case events.CommandBlTouch():
@@ -56,8 +59,6 @@ class Calibrator:
                 reply.value = self._tune(event, should_stop)
             case events.ReportPhases():
                 reply.value = self._phases(event.stepper)
-            case events.SaveConfig():
-                reply.value = self._save(event)
 
     @property
     def _probe(self) -> Probe:
@@ -154,17 +155,6 @@ class Calibrator:
             if chosen:
                 changes[f"endstop_phase {chosen}"] = {"trigger_phase": f"{usual}/{count}"}
         return Finding("\n".join(lines), changes)
-
-    def _save(self, event: events.SaveConfig) -> Finding:
-        if self._is_simulated and not event.is_typed:
-            return Finding(
-                "Nothing is saved: these results are a simulated printer's. Type SAVE_CONFIG to insist."
-            )
-        try:
-            backup = save_config(self._machine.path, event.changes)
-        except ConfigError as error:
-            raise HostError(str(error)) from error
-        return Finding(f"Saved to {self._machine.path}. The old file is {backup.name}.")
 
 
 def _circular_spread(phases: NDArray[np.int64], count: int) -> tuple[int, int, int]:

@@ -4,7 +4,7 @@ from gcode_host.printer.hardware.boards import Boards
 from gcode_host.printer.hardware.homing import HomingError
 from gcode_host.printer.hardware.outputs import Output
 from gcode_host.printer.hardware.setup import BLTOUCH_CYCLE_S
-from gcode_host.printer.hardware.triggers import Endstop
+from gcode_host.printer.hardware.trsync import Endstop
 from machines import devices
 
 PULSES_S = {

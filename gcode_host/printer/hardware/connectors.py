@@ -1,6 +1,7 @@
 """The serial ports of a machine's boards."""
 
 from gcode_host.errors import InputError
+from gcode_host.extras import EXTRAS
 from gcode_host.link.loop import Loop
 from gcode_host.link.serial_port import SerialConnector, SystemClock
 from gcode_host.printer.hardware.hardware import Hardware
@@ -17,7 +18,7 @@ def real_hardware(machine: Machine, port: str | None = None) -> Hardware:
         )
         for board in machine.boards
     }
-    return Hardware(machine, connectors, Loop(SystemClock()), remembers_dictionaries=True)
+    return Hardware(machine, connectors, Loop(SystemClock()), EXTRAS, remembers_dictionaries=True)
 
 
 def _configured_port(board: Board) -> str:

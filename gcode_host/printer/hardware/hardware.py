@@ -4,7 +4,8 @@ Calls that wait run the loop. After a fault they raise it, until `clear_fault`; 
 off and no more steps go out.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +14,6 @@ from gcode_host.link.board import Board
 from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.link.loop import Loop, Timer
 from gcode_host.printer.hardware.boards import Boards
-from gcode_host.printer.hardware.inputs import FilamentEncoder
 from gcode_host.printer.hardware.parts import Parts
 from gcode_host.printer.hardware.plain_moves import Guard, ShouldStop, never
 from gcode_host.printer.hardware.setup import Setup, plan_boards
@@ -25,7 +25,6 @@ from machines.devices import HeaterFanRule
 from machines.model import Machine
 
 START_LEAD_S = 0.25
-_ENCODER_POLL_S = 0.25
 _LAST_WORDS_S = 1.5
 _COOL_C, _LOWEST_COOL_C = 50.0, 40.0
 
@@ -40,9 +39,11 @@ class Hardware:
         machine: Machine,
         connectors: Mapping[str, Connector],
         loop: Loop,
+        extras: Sequence[object],
         remembers_dictionaries: bool = False,
     ) -> None:
         self._remembers_dictionaries = remembers_dictionaries
+        self._extras = extras
         self.machine = machine
         self.loop = loop
         self.boards = Boards({board.name: connectors[board.name] for board in machine.boards}, loop)
@@ -71,8 +72,8 @@ class Hardware:
         if self._remembers_dictionaries:
             for name, dictionary in dictionaries.items():
                 remember_dictionary(self.machine.path, name, dictionary)
-        self.setup = plan_boards(self.machine, dictionaries)
-        self.parts = Parts(self.machine, self.setup, self.boards, self._while_sensing)
+        self.setup = plan_boards(self.machine, dictionaries, self._extras)
+        self.parts = Parts(self.machine, self.setup, self.boards, self._while_sensing, self._extras)
         self.dictionaries = dictionaries
 
     def connect(self, reset: bool = False) -> None:
@@ -118,7 +119,7 @@ class Hardware:
         with self._reporting_faults():
             for name in self.parts.motors if names is None else names:
                 self.parts.motors[name].enable()
-        self.parts.update_fans()
+        self.parts.update_devices()
 
     def release_motors(self, names: Iterable[str] | None = None) -> None:
         """Waits for rest first. A released carriage sinks."""
@@ -128,10 +129,10 @@ class Hardware:
             if name in self.parts.endstops:
                 self.parts.homing.forget(has_rebooted=False)
 
-    def home(self, should_stop: ShouldStop = never) -> None:
+    def home(self, should_stop: ShouldStop = never, room_below_mm: float = math.inf) -> None:
         """Leaves each carriage at its home height. May raise `HomingError` and `MoveInterrupted`."""
         with self._while_sensing():
-            self.parts.homing.home(should_stop)
+            self.parts.homing.home(should_stop, room_below_mm)
 
     def force_move(
         self, stepper: str, distance_mm: float, speed_mm_s: float, accel_mm_s2: float = 0.0
@@ -179,7 +180,7 @@ class Hardware:
             return fault is not None and (fault.kind is FaultKind.THERMAL or not is_watched)
 
         self.loop.run_until(lambda: not self.is_hotend_hot or is_hidden() or should_stop())
-        self.parts.update_fans()
+        self.parts.update_devices()
         return not (self.is_hotend_hot or ("extruder" in self.parts.heaters and is_hidden()))
 
     def emergency_stop(self, message: str = "Emergency stop.") -> None:
@@ -220,14 +221,15 @@ class Hardware:
                 self._carry_on()
         self.interrupted_targets_c = {}
 
-    def status(self) -> dict[str, dict[str, Any]]:
-        """Klipper's status objects for the boards and devices, by their names there."""
-        if not self.dictionaries:
-            return {}
+    def statuses(self) -> dict[str, Callable[[], dict[str, Any]]]:
+        """What gives each of Klipper's status objects for the boards and devices."""
         boards = self.boards.by_name.items()
-        return self.parts.status() | {
-            name if name == "mcu" else f"mcu {name}": board.status() for name, board in boards
+        return self.parts.statuses() | {
+            name if name == "mcu" else f"mcu {name}": board.status for name, board in boards
         }
+
+    def status(self) -> dict[str, dict[str, Any]]:
+        return {name: status() for name, status in self.statuses().items()} if self.dictionaries else {}
 
     def _configure(self, board: Board, reset: bool) -> bool:
         setup = self.setup.boards[board.name]
@@ -272,9 +274,6 @@ class Hardware:
         self._is_started = True
         self.parts.start(holding)
         self._timers.append(self.loop.call_every(1.0, self.parts.every_second))
-        for sensor in self.parts.filament_sensors.values():
-            if isinstance(sensor, FilamentEncoder):
-                self._timers.append(self.loop.call_every(_ENCODER_POLL_S, sensor.poll))
         self.boards.require_ready()
 
     def _stop_timers(self) -> None:
@@ -303,11 +302,8 @@ class Hardware:
         self.turn_off_heaters()
         if self.fault is None and not self.boards.is_at_rest():
             self.emergency_stop("The host closed while the motors were moving.")
-        for fan in parts.fans.values():
-            if fan.config.rule is None:
-                fan.set_speed(0.0)
-        for pin in parts.pins.values():
-            pin.set_value(pin.config.value)
+        for device in parts.devices.values():
+            device.stop()
 
         def is_confirmed() -> bool:
             outputs = [output for output in parts.outputs.values() if output.board.is_running]

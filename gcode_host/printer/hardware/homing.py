@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gcode_host.errors import HostError
 from gcode_host.printer.hardware.motors import Motor
 from gcode_host.printer.hardware.plain_moves import Guard, Outcome, PlainMover, ShouldStop, never
-from gcode_host.printer.hardware.triggers import Endstop
+from gcode_host.printer.hardware.trsync import Endstop
 from machines.model import EndstopPhase, Machine, Tower
 
 _TRAVEL_MARGIN = 1.1
@@ -35,14 +35,19 @@ class Homing:
         self._home_steps: list[int] | None = None
         self._first_phases: dict[str, int] = {}
 
-    def home(self, should_stop: ShouldStop) -> None:
-        """Leaves every carriage exactly at its home height."""
+    def home(self, should_stop: ShouldStop, room_below_mm: float = math.inf) -> None:
+        """Leaves every carriage exactly at its home height.
+
+        With no room below home to back off in, as over a tall part, it goes up only once, slowly.
+        """
         settings, self._home_steps = self._settings, None
         for carriage in self.carriages:
             carriage.motor.enable()
         self._leave_switches(should_stop)
-        outcomes = self._seek(self._longest_travel_mm(), settings.homing_speed_mm_s, should_stop)
-        if settings.homing_retract_mm:
+        has_room = settings.homing_retract_mm < room_below_mm
+        speed_mm_s = settings.homing_speed_mm_s if has_room else settings.second_homing_speed_mm_s
+        outcomes = self._seek(self._longest_travel_mm(), speed_mm_s, should_stop)
+        if settings.homing_retract_mm and has_room:
             self.move(self.carriages, -settings.homing_retract_mm, settings.homing_retract_speed_mm_s)
             self._require_released(self.carriages, settings.homing_retract_mm)
             outcomes = self._seek(

@@ -1,22 +1,20 @@
 """Switches that the board watches: buttons, the kill pin and filament sensors."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from gcode_host.link.board import Board
 from gcode_host.link.loop import Loop, Timer
 from gcode_host.printer.hardware.conversions import pulled_up_ohm
-from gcode_host.printer.hardware.motors import Motor
 from gcode_host.printer.hardware.sensors import AnalogInput
 from gcode_host.printer.hardware.setup import ButtonGroup
 from gcode_host.printer.hardware.timed import confirm_timed
 from gcode_host.protocol.dictionary import Fields
-from machines import devices
 
 _SCAN_S = 0.002
 _SCANS_BEFORE_RESEND = 50
 _LADDER_REPORT_S = 0.03
-_LADDER_DEBOUNCE_S = 0.05
+
 
 OnLevel = Callable[[bool], None]
 
@@ -94,80 +92,28 @@ class Switch:
     def _settle(self) -> None:
         if self._level != self.is_active:
             self.is_active = self._level
-            if self.on_change is not None and self._wants_events():
+            if self.on_change is not None and not self._is_quiet:
                 self.on_change(self.is_active)
 
-    def _wants_events(self) -> bool:
-        return not self._is_quiet
 
-
-class Button(Switch):
-    def __init__(self, config: devices.Button, loop: Loop) -> None:
-        super().__init__(loop, max(config.debounce_s, _LADDER_DEBOUNCE_S if config.analog_range_ohm else 0.0))
-        self.config = config
-
-    def status(self) -> dict[str, Any]:
-        return {"state": "PRESSED" if self.is_active else "RELEASED"}
+class Rung(NamedTuple):
+    range_ohm: tuple[float, float]
+    pullup_ohm: float
+    on_level: OnLevel
 
 
 class ButtonLadder:
     """Buttons on one analog pin, told apart by their resistors."""
 
-    def __init__(self, board: Board, oid: int, loop: Loop, buttons: Sequence[Button]) -> None:
+    def __init__(self, board: Board, oid: int, loop: Loop, rungs: Sequence[Rung]) -> None:
         self._input = AnalogInput(board, oid, self._on_reading)
         self._loop = loop
-        self._buttons = buttons
+        self._rungs = rungs
 
     def start(self) -> None:
         self._input.prepare()
         self._input.start(self._loop, _LADDER_REPORT_S, (0, self._input.full_sum))
 
     def _on_reading(self, _: float, reading: float) -> None:
-        for button in self._buttons:
-            low_ohm, high_ohm = button.config.analog_range_ohm or (0, 0)
-            button.set_level(low_ohm < pulled_up_ohm(reading, button.config.analog_pullup_ohm) < high_ohm)
-
-
-class FilamentSensor(Switch):
-    """Active while there is filament. Setting `is_enabled` false silences `on_change`."""
-
-    def __init__(self, config: devices.FilamentSensor, loop: Loop) -> None:
-        super().__init__(loop, config.debounce_s)
-        self.config = config
-        self.is_enabled = True
-
-    def on_pin(self, level: bool) -> None:
-        self.set_level(level)
-
-    def status(self) -> dict[str, Any]:
-        return {"filament_detected": self.is_active, "enabled": self.is_enabled}
-
-    def _wants_events(self) -> bool:
-        return self.is_enabled and super()._wants_events()
-
-
-class FilamentEncoder(FilamentSensor):
-    """Filament is missing or stuck when the extruder feeds the detection length with no edge on the pin."""
-
-    def __init__(self, config: devices.FilamentSensor, loop: Loop, extruder: Motor) -> None:
-        super().__init__(config, loop)
-        self._extruder = extruder
-        self._steps_allowed = (config.detection_length_mm or 0.0) / extruder.config.step_distance_mm
-        self._edge_steps: int | None = None
-        self.set_level(True)
-
-    def on_pin(self, level: bool) -> None:
-        self._edge_steps = None
-        self.set_level(True)
-
-    def poll(self) -> None:
-        if self._extruder.is_enabled:
-            self._extruder.ask_position(self._on_position)
-        else:
-            self._edge_steps = None
-
-    def _on_position(self, steps: int) -> None:
-        if self._edge_steps is None:
-            self._edge_steps = steps
-        elif steps - self._edge_steps > self._steps_allowed:
-            self.set_level(False)
+        for (low_ohm, high_ohm), pullup_ohm, on_level in self._rungs:
+            on_level(low_ohm < pulled_up_ohm(reading, pullup_ohm) < high_ohm)

@@ -2,18 +2,25 @@
 
 import math
 from collections import deque
-from typing import Any
+from typing import Protocol
 
-from gcode_host.errors import HostError
 from gcode_host.link.board import Board
 from gcode_host.link.loop import Loop, Timer
 from gcode_host.printer.hardware.wiring import UPDATES_QUEUED_PER_OUTPUT, OutputSetup
-from machines import devices
 
 LEAD_S = 0.1
 """How soon a change can take effect: long enough for a resend or two."""
 _SEND_AHEAD_S = 0.3
 _SHORTEST_GAP_S = 0.002
+
+
+class Settable(Protocol):
+    """What a driver needs of an output."""
+
+    value: float
+
+    def set(self, value: float, print_s: float | None = None) -> None: ...
+    def soonest_print_s(self) -> float: ...
 
 
 class Output:
@@ -78,23 +85,3 @@ class Output:
                 self.value = planned.popleft()[1]
             self._sent_ticks.append(ticks)
             self._ticket = board.link.send(self._setup.encode(ticks, self.value), ticks, self.send_again)
-
-
-class OutputPin:
-    """An `[output_pin]`."""
-
-    def __init__(self, config: devices.OutputPin, output: Output) -> None:
-        self.config = config
-        self._output = output
-
-    def set_value(self, value: float, print_s: float | None = None) -> None:
-        """From 0 to 1, which is SET_PIN's value divided by `scale`."""
-        if not (0 <= value <= 1 if self.config.pwm else value in (0, 1)):
-            raise HostError(f"[{self.config.section}] cannot take the value {value * self.config.scale:g}.")
-        self._output.set(value, print_s)
-
-    def restart(self) -> None:
-        self._output.set(self._output.value)
-
-    def status(self) -> dict[str, Any]:
-        return {"value": self._output.value}

@@ -10,7 +10,7 @@ from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.motion.direct import DirectMove
 from gcode_host.printer.hardware.boards import Boards
 from gcode_host.printer.hardware.motors import Motor
-from gcode_host.printer.hardware.triggers import Endstop, Trigger
+from gcode_host.printer.hardware.trsync import Endstop, Trigger
 
 _START_LEAD_S = 0.3
 _REST_RANGE_S = (5e-5, 1e-3)

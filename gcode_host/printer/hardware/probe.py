@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gcode_host.printer.hardware.bltouch import BlTouch
 from gcode_host.printer.hardware.homing import Homing, HomingError
-from gcode_host.printer.hardware.plain_moves import Guard, ShouldStop, never
-from gcode_host.printer.hardware.triggers import Endstop
+from gcode_host.printer.hardware.plain_moves import Guard, MoveInterrupted, ShouldStop, never
+from gcode_host.printer.hardware.trsync import Endstop
 from machines import devices
 
 
@@ -54,7 +54,11 @@ class Probe:
                     "The probe is triggered before it has moved. Check that it is fitted, and its pin."
                 )
             guard = Guard(self._sensor, [carriage.motor for carriage in homing.carriages])
-            (outcome,) = homing.move(homing.carriages, -distance_mm, speed_mm_s, [guard], should_stop)
+            try:
+                (outcome,) = homing.move(homing.carriages, -distance_mm, speed_mm_s, [guard], should_stop)
+            except MoveInterrupted:
+                self.stow()
+                raise
             if self.config.stow_on_each_sample or not outcome.was_hit:
                 self.stow()
             if not outcome.was_hit:

@@ -1,19 +1,17 @@
 """From a machine and its boards' dictionaries to each board's configuration. Pure, and light to import."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from gcode_host.printer.hardware.wiring import BoardSetup, OutputSetup, Wiring
 from gcode_host.protocol.dictionary import Dictionary
 from machines.devices import (
     BoardSensor,
-    Fan,
     HostSensor,
     Pin,
     Sensor,
     SpiBus,
     Stepper,
-    TemperatureFanRule,
     Uart,
 )
 from machines.model import Machine
@@ -82,9 +80,17 @@ class Setup(NamedTuple):
     button_groups: list[ButtonGroup]
 
 
-def plan_boards(machine: Machine, dictionaries: Mapping[str, Dictionary]) -> Setup:
+@runtime_checkable
+class Wired(Protocol):
+    """An extra that has something on a board."""
+
+    def wire(self, planner: "Planner") -> None:
+        """Claim its pins, and add its objects to the boards' configuration."""
+
+
+def plan_boards(machine: Machine, dictionaries: Mapping[str, Dictionary], extras: Iterable[object]) -> Setup:
     """Raises `ConfigError` for a pin that is unknown, reserved or used twice."""
-    return _Planner(machine, dictionaries).plan()
+    return Planner(machine, dictionaries).plan(extras)
 
 
 def is_avr(dictionary: Dictionary) -> bool:
@@ -105,19 +111,38 @@ def step_pulse(stepper: Stepper, dictionary: Dictionary) -> tuple[bool, int]:
     return False, pulse_ticks
 
 
-class _Planner:
+class Planner:
+    """`key` is where `Setup` keeps a thing. `use` names a pin's section and option, for errors."""
+
     def __init__(self, machine: Machine, dictionaries: Mapping[str, Dictionary]) -> None:
-        self._machine = machine
-        self._wirings = {
+        self.machine = machine
+        self.wirings = {
             board.name: Wiring(board.name, dictionaries[board.name], machine.path) for board in machine.boards
         }
         self._setup = Setup({}, {}, {}, {}, {}, {}, {}, {}, {}, [])
         self._shared_outputs: dict[Pin, OutputSetup] = {}
         self._driver_buses: dict[Pin, int] = {}
         self._spi_devices: list[tuple[int, SpiBus, int, str]] = []
+        self._switches = [(pin, "[display] kill_pin") for pin in machine.kill_pins]
 
-    def plan(self) -> Setup:
-        machine = self._machine
+    def output(self, key: str, pin: Pin, use: str, **options: Any) -> None:
+        """The options are those of `Wiring.output`."""
+        self._setup.outputs[key] = self.wirings[pin.board].output(pin, use, **options)
+
+    def counter(self, key: str, pin: Pin, use: str) -> None:
+        wiring = self.wirings[pin.board]
+        oid = wiring.add_object("config_counter", pin=wiring.claim(pin, use), pull_up=pin.pull)
+        self._setup.tachometers[key] = Located(pin.board, oid)
+
+    def switch(self, pin: Pin, use: str) -> None:
+        self._switches.append((pin, use))
+
+    def ladder(self, pin: Pin, use: str) -> None:
+        if str(pin) not in self._setup.analog_inputs:
+            self._analog(str(pin), pin, use)
+
+    def plan(self, extras: Iterable[object]) -> Setup:
+        machine = self.machine
         for index, stepper in enumerate(machine.steppers):
             self._stepper(stepper, is_tower=index < len(machine.towers))
         for tower in machine.towers:
@@ -125,16 +150,16 @@ class _Planner:
         self._probe()
         self._triggers()
         self._heaters_and_sensors()
-        for fan in machine.fans.values():
-            self._fan(fan)
-        self._plain_outputs()
+        for extra in extras:
+            if isinstance(extra, Wired):
+                extra.wire(self)
         self._buttons()
         self._buses()
-        self._setup.boards.update({name: wiring.finish() for name, wiring in self._wirings.items()})
+        self._setup.boards.update({name: wiring.finish() for name, wiring in self.wirings.items()})
         return self._setup
 
     def _stepper(self, stepper: Stepper, is_tower: bool) -> None:
-        wiring = self._wirings[stepper.step_pin.board]
+        wiring = self.wirings[stepper.step_pin.board]
         both_edges, pulse_ticks = step_pulse(stepper, wiring.dictionary)
         oid = wiring.add_object(
             "config_stepper",
@@ -153,54 +178,52 @@ class _Planner:
 
     def _shared_output(self, pin: Pin, use: str, shutdown_value: float) -> OutputSetup:
         if pin not in self._shared_outputs:
-            self._shared_outputs[pin] = self._wirings[pin.board].output(
+            self._shared_outputs[pin] = self.wirings[pin.board].output(
                 pin, use, shutdown_value=shutdown_value
             )
         return self._shared_outputs[pin]
 
     def _endstop(self, name: str, pin: Pin, use: str) -> None:
-        wiring = self._wirings[pin.board]
+        wiring = self.wirings[pin.board]
         oid = wiring.add_object("config_endstop", pin=wiring.claim(pin, use), pull_up=pin.pull)
         self._setup.endstops[name] = EndstopSetup(pin.board, oid, pin.inverted)
 
     def _probe(self) -> None:
-        probe = self._machine.probe
+        probe = self.machine.probe
         if probe is None:
             return
         self._endstop("probe", probe.pin, f"[{probe.section}] {'sensor_pin' if probe.bltouch else 'pin'}")
         if probe.bltouch is not None:
             pin = probe.bltouch.control_pin
-            wiring = self._wirings[pin.board]
+            wiring = self.wirings[pin.board]
             self._setup.outputs["bltouch"] = wiring.output(
                 pin, "[bltouch] control_pin", cycle_s=BLTOUCH_CYCLE_S
             )
 
     def _triggers(self) -> None:
-        towers = self._machine.towers
+        towers = self.machine.towers
         involved = {tower.stepper.step_pin.board for tower in towers}
         involved.update(endstop.board for endstop in self._setup.endstops.values())
         for name in sorted(involved):
-            self._setup.triggers[name] = tuple(
-                self._wirings[name].add_object("config_trsync") for _ in towers
-            )
+            self._setup.triggers[name] = tuple(self.wirings[name].add_object("config_trsync") for _ in towers)
         for name in sorted({stepper.board for stepper in self._setup.steppers.values()}):
-            self._setup.fences[name] = self._wirings[name].add_object("config_trsync")
+            self._setup.fences[name] = self.wirings[name].add_object("config_trsync")
 
     def _heaters_and_sensors(self) -> None:
-        for heater in self._machine.heaters.values():
-            self._setup.outputs[heater.section] = self._wirings[heater.pin.board].output(
+        for heater in self.machine.heaters.values():
+            self._setup.outputs[heater.section] = self.wirings[heater.pin.board].output(
                 heater.pin,
                 f"[{heater.section}] heater_pin",
                 cycle_s=heater.pwm_cycle_s,
                 max_duration_s=HEATER_MAX_DURATION_S,
             )
-            self._sensor(heater.section, heater.sensor)
-        for section, sensor in self._machine.temperature_sensors.items():
-            self._sensor(section, sensor.sensor)
+            self.sensor(heater.section, heater.sensor)
+        for section, sensor in self.machine.temperature_sensors.items():
+            self.sensor(section, sensor.sensor)
 
-    def _sensor(self, section: str, sensor: Sensor) -> None:
+    def sensor(self, section: str, sensor: Sensor) -> None:
         if isinstance(sensor, BoardSensor):
-            wiring = self._wirings[sensor.board]
+            wiring = self.wirings[sensor.board]
             if "ADC_TEMPERATURE" in wiring.dictionary.enumerations.get("pin", {}):
                 self._analog(section, Pin(sensor.board, "ADC_TEMPERATURE"), f"[{section}] sensor_type")
             else:
@@ -211,63 +234,13 @@ class _Planner:
             self._analog(section, sensor.pin, f"[{section}] sensor_pin")
 
     def _analog(self, key: str, pin: Pin, use: str) -> None:
-        wiring = self._wirings[pin.board]
+        wiring = self.wirings[pin.board]
         number = wiring.claim(pin, use, "thermometer" if pin.name == "ADC_TEMPERATURE" else None)
         self._setup.analog_inputs[key] = Located(pin.board, wiring.add_object("config_analog_in", pin=number))
 
-    def _fan(self, fan: Fan) -> None:
-        outputs = self._setup.outputs
-        shutdown_value = min(fan.shutdown_speed, fan.max_power)
-        if not fan.hardware_pwm and shutdown_value:
-            shutdown_value = 1.0  # A board that is shut down cannot pulse a pin, and stopping would be worse.
-        outputs[fan.section] = self._wirings[fan.pin.board].output(
-            fan.pin,
-            f"[{fan.section}] pin",
-            shutdown_value=shutdown_value,
-            cycle_s=fan.cycle_s,
-            hardware_pwm=fan.hardware_pwm,
-        )
-        if (pin := fan.enable_pin) is not None:
-            outputs[f"{fan.section} enable"] = self._wirings[pin.board].output(
-                pin, f"[{fan.section}] enable_pin", shutdown_value=float(shutdown_value > 0)
-            )
-        if (pin := fan.tachometer_pin) is not None:
-            wiring = self._wirings[pin.board]
-            number = wiring.claim(pin, f"[{fan.section}] tachometer_pin")
-            oid = wiring.add_object("config_counter", pin=number, pull_up=pin.pull)
-            self._setup.tachometers[fan.section] = Located(pin.board, oid)
-        if isinstance(fan.rule, TemperatureFanRule):
-            self._sensor(fan.section, fan.rule.sensor.sensor)
-
-    def _plain_outputs(self) -> None:
-        for output in self._machine.output_pins.values():
-            self._setup.outputs[output.section] = self._wirings[output.pin.board].output(
-                output.pin,
-                f"[{output.section}] pin",
-                start_value=output.value,
-                shutdown_value=output.shutdown_value,
-                cycle_s=output.cycle_s if output.pwm else None,
-                hardware_pwm=output.pwm and output.hardware_pwm,
-            )
-        for pin in self._machine.static_outputs:
-            wiring = self._wirings[pin.board]
-            number = wiring.claim(pin, "[static_digital_output] pins")
-            wiring.add("set_digital_out", pin=number, value=int(not pin.inverted))
-
     def _buttons(self) -> None:
-        machine = self._machine
-        uses = [(pin, "[display] kill_pin") for pin in machine.kill_pins]
-        uses += [
-            (sensor.pin, f"[{sensor.section}] switch_pin") for sensor in machine.filament_sensors.values()
-        ]
-        for button in machine.buttons.values():
-            use = f"[gcode_button {button.name}] pin"
-            if button.analog_range_ohm is None:
-                uses.append((button.pin, use))
-            elif str(button.pin) not in self._setup.analog_inputs:
-                self._analog(str(button.pin), button.pin, use)
-        for wiring in self._wirings.values():
-            here = [(pin, use) for pin, use in uses if pin.board == wiring.name]
+        for wiring in self.wirings.values():
+            here = [(pin, use) for pin, use in self._switches if pin.board == wiring.name]
             for start in range(0, len(here), _BUTTONS_PER_GROUP):
                 self._button_group(wiring, here[start : start + _BUTTONS_PER_GROUP])
 
@@ -278,24 +251,24 @@ class _Planner:
         self._setup.button_groups.append(ButtonGroup(wiring.name, oid, tuple(pin for pin, _ in uses)))
 
     def _buses(self) -> None:
-        for stepper in self._machine.steppers:
+        for stepper in self.machine.steppers:
             if stepper.driver is not None:
                 bus, use = stepper.driver.bus, f"[{stepper.driver.chip} {stepper.name}]"
                 driver = self._uart(bus, use) if isinstance(bus, Uart) else self._driver_spi(bus, use)
                 self._setup.drivers[stepper.name] = driver
         digipots = [
             (digipot, self._spi_device(digipot.bus, _DIGIPOT_SPI_MODE, f"[ad5206 {digipot.name}]"))
-            for digipot in self._machine.digipots
+            for digipot in self.machine.digipots
         ]
         for oid, bus, mode, use in self._spi_devices:
-            self._wirings[bus.cs_pin.board].spi_bus(oid, bus, mode, use)
+            self.wirings[bus.cs_pin.board].spi_bus(oid, bus, mode, use)
         for digipot, oid in digipots:
             for channel, wiper in digipot.channels:
                 data = bytes((channel, min(round(wiper * 256), 255)))
-                self._wirings[digipot.bus.cs_pin.board].add("spi_send", oid=oid, data=data)
+                self.wirings[digipot.bus.cs_pin.board].add("spi_send", oid=oid, data=data)
 
     def _spi_device(self, bus: SpiBus, mode: int, use: str) -> int:
-        oid = self._wirings[bus.cs_pin.board].spi_device(bus, use)
+        oid = self.wirings[bus.cs_pin.board].spi_device(bus, use)
         self._spi_devices.append((oid, bus, mode, use))
         return oid
 
@@ -305,7 +278,7 @@ class _Planner:
         return DriverSetup(bus.cs_pin.board, self._driver_buses[bus.cs_pin])
 
     def _uart(self, uart: Uart, use: str) -> DriverSetup:
-        wiring = self._wirings[uart.rx_pin.board]
+        wiring = self.wirings[uart.rx_pin.board]
         if uart.rx_pin not in self._driver_buses:
             self._driver_buses[uart.rx_pin] = wiring.add_object(
                 "config_tmcuart",

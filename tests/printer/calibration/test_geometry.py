@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gcode_host.errors import HostError
-from gcode_host.gcode.probing.patterns import geometry_points
+from gcode_host.extras.probing.patterns import geometry_points
 from gcode_host.printer.calibration import report, size_object
 from gcode_host.printer.calibration.geometry import OPTIONS, Geometry, fit_geometry
 from gcode_host.tuning.least_squares import student_limit

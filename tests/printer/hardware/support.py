@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gcode_host.extras import EXTRAS
 from gcode_host.link.loop import Loop
 from gcode_host.motion.direct import DirectMove
 from gcode_host.printer.hardware.hardware import Hardware
@@ -17,7 +18,7 @@ def machine_with(extra=""):
 
 
 def hardware_in(world, machine):
-    return Hardware(machine, world.connectors, Loop(world))
+    return Hardware(machine, world.connectors, Loop(world), EXTRAS)
 
 
 def connected(extra="", machine=None, **conditions):

@@ -126,7 +126,7 @@ def test_a_dead_host_leaves_the_heaters_off_the_fan_on_and_the_towers_holding():
 def test_closing_while_hot_keeps_only_the_hotends_fan():
     hardware, world = connected()
     heat(hardware)
-    hardware.parts.fans["fan"].set_speed(1)
+    hardware.parts.devices["fan"].set_speed(1)
     hardware.close()
     assert world.heaters["extruder"].power == 0
     world.run_for(10)

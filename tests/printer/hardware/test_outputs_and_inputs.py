@@ -1,8 +1,7 @@
 import pytest
 
-from gcode_host.errors import HostError
 from gcode_host.link.faults import FaultKind, HardwareFault
-from gcode_host.printer.hardware.fans import Tachometer
+from gcode_host.printer.hardware.tachometer import Tachometer
 from tests.printer.hardware.support import connected, heat, run
 
 
@@ -17,7 +16,7 @@ def levels_at(hardware, load, print_times_s):
 @pytest.mark.parametrize("options", ["", "hardware_pwm: true", "pin: !PH6"])
 def test_a_fan_is_kicked_and_changes_on_time(options):
     hardware, world = connected(f"[fan]\nmax_power: 0.8\noff_below: 0.1\nkick_start_time: 0.2\n{options}")
-    fan, start_s = hardware.parts.fans["fan"], hardware.now_print_s() + 2
+    fan, start_s = hardware.parts.devices["fan"], hardware.now_print_s() + 2
     for speed, delay_s in ((0.5, 0), (0.25, 1), (0.05, 2)):
         fan.set_speed(speed, start_s + delay_s)
     times_s = [start_s + delay_s for delay_s in (-0.01, 0.01, 0.19, 0.21, 0.99, 1.01, 2.01)]
@@ -38,13 +37,13 @@ def test_thousands_of_changes_neither_fill_the_queue_nor_lag():
     hardware, world = connected(move_slots=40)
     start_s = hardware.now_print_s() + 0.5
     for index in range(5001):
-        hardware.parts.fans["fan"].set_speed(0.3 + index % 7 / 20, start_s + index / 1000)
+        hardware.parts.devices["fan"].set_speed(0.3 + index % 7 / 20, start_s + index / 1000)
     assert levels_at(hardware, world.fans["fan"], [start_s + 5.25]) == [0.4]
 
 
 def test_a_change_missed_in_a_stall_is_made_late():
     hardware, world = connected()
-    hardware.parts.fans["fan"].set_speed(1, hardware.now_print_s() + 1)
+    hardware.parts.devices["fan"].set_speed(1, hardware.now_print_s() + 1)
     world.stall_host(5)
     run(hardware, 6)
     assert world.fans["fan"].level == 1
@@ -82,8 +81,6 @@ def test_output_pins_static_pins_and_a_digipot():
     )
     assert [pin.level for pin in world.outputs.values()] == [0.25, 0]
     assert (world.digipots["currents"].wipers[1], world.digipots["currents"].wipers[5]) == (128, 255)
-    with pytest.raises(HostError, match=r"cannot take the value 0\.5"):
-        hardware.parts.pins["relay"].set_value(0.5)
     hardware.emergency_stop()
     hardware.close()
     assert [pin.level for pin in world.outputs.values()] == [0, 1]
@@ -108,7 +105,7 @@ def test_the_kill_pin_is_an_emergency_stop():
 def test_each_press_of_a_button_is_told_once_despite_noise(options):
     hardware, world = connected(f"[gcode_button go]\n{options}\npress_gcode: G28", corrupt_byte_chance=0.003)
     changes = []
-    hardware.parts.buttons["go"].on_change = changes.append
+    hardware.parts.switches["gcode_button go"].on_change = changes.append
     for is_pressed in [True, False] * 140:
         world.buttons["go"].press(is_pressed)
         run(hardware, 0.4)
@@ -117,14 +114,13 @@ def test_each_press_of_a_button_is_told_once_despite_noise(options):
 
 def test_a_filament_switch():
     hardware, world = connected("[filament_switch_sensor spool]\nswitch_pin: ^PG0")
-    sensor, changes = hardware.parts.filament_sensors["spool"], []
+    sensor, changes = hardware.parts.switches["filament_switch_sensor spool"], []
     sensor.on_change = changes.append
     assert sensor.is_active
     hardware.clear_fault()
     world.filament_sensors["spool"].press(False)
     run(hardware, 0.1)
     assert changes == [False]
-    assert hardware.status()["filament_switch_sensor spool"] == {"filament_detected": False, "enabled": True}
 
 
 def test_a_filament_encoder_notices_a_jam():
@@ -132,7 +128,7 @@ def test_a_filament_encoder_notices_a_jam():
         "[filament_motion_sensor feed]\nswitch_pin: ^PG0\nextruder: extruder\ndetection_length: 5"
     )
     changes = []
-    hardware.parts.filament_sensors["feed"].on_change = changes.append
+    hardware.parts.switches["filament_motion_sensor feed"].on_change = changes.append
     hardware.force_move("extruder", 30, 5)
     world.filament_sensors["feed"].stick(False)
     hardware.force_move("extruder", 4, 5)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gcode_host.extras import EXTRAS
 from gcode_host.printer.hardware.setup import plan_boards
 from gcode_host.protocol.dictionary import Dictionary
 from gcode_host.sim.dictionary import simulated_dictionary
@@ -20,7 +21,7 @@ def dictionary_for(machine, **constants):
 def configuration(extra="", **constants):
     machine = machine_with(extra)
     dictionary = dictionary_for(machine, **constants)
-    commands = plan_boards(machine, {"mcu": dictionary}).boards["mcu"].commands
+    commands = plan_boards(machine, {"mcu": dictionary}, EXTRAS).boards["mcu"].commands
     return list(dictionary.decode_commands(b"".join(commands))), dictionary.enumerations["pin"]
 
 
@@ -59,9 +60,9 @@ def test_both_edges_only_where_driver_and_firmware_can(constants, expected):
 def test_a_pin_that_the_chip_lacks_or_keeps():
     dictionary = dictionary_for(machine_with(), RESERVE_PINS_serial="PH6")
     with pytest.raises(ConfigError, match=r"printer.cfg: \[fan\] pin: the firmware keeps PH6 for serial"):
-        plan_boards(machine_with(), {"mcu": dictionary})
+        plan_boards(machine_with(), {"mcu": dictionary}, EXTRAS)
     with pytest.raises(ConfigError, match=r"\[heater_bed\] heater_pin: .* has no pin PZ99"):
-        plan_boards(machine_with("[heater_bed]\nheater_pin: PZ99"), {"mcu": dictionary})
+        plan_boards(machine_with("[heater_bed]\nheater_pin: PZ99"), {"mcu": dictionary}, EXTRAS)
 
 
 def test_a_pin_used_twice():

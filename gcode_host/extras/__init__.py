@@ -1,0 +1,96 @@
+"""A module for each of Klipper's sections, with its commands, events, status and driver.
+
+A handler's docstring is its help text. docs/contributing.md shows how to add one.
+"""
+
+from typing import Any
+
+from gcode_host.extras import (
+    bed_mesh,
+    bed_mesh_calibrate,
+    configfile,
+    delayed_gcode,
+    delta_calibrate,
+    display_status,
+    exclude_object,
+    fan,
+    filament_sensor,
+    firmware_retraction,
+    force_move,
+    gcode_button,
+    gcode_macro,
+    gcode_move,
+    heaters,
+    homing,
+    idle_timeout,
+    ignored_sections,
+    input_shaper,
+    manual_probe,
+    output_pin,
+    pause_resume,
+    pid_calibrate,
+    pressure_advance,
+    print_stats,
+    probe,
+    respond,
+    save_variables,
+    skew_correction,
+    stepper_enable,
+    tmc,
+    toolhead,
+    tuning_tower,
+    virtual_sdcard,
+)
+from gcode_host.extras.protocols import Extra
+from gcode_host.gcode.interpreter import Interpreter
+from machines.model import Machine
+
+# Devices get their objects on the boards in this order.
+EXTRAS: tuple[Extra, ...] = (
+    configfile,
+    gcode_move,
+    toolhead,
+    homing,
+    stepper_enable,
+    force_move,
+    tmc,
+    heaters,
+    fan,
+    output_pin,
+    filament_sensor,
+    gcode_button,
+    respond,
+    display_status,
+    print_stats,
+    virtual_sdcard,
+    pause_resume,
+    exclude_object,
+    gcode_macro,
+    delayed_gcode,
+    save_variables,
+    idle_timeout,
+    pressure_advance,
+    firmware_retraction,
+    input_shaper,
+    tuning_tower,
+    skew_correction,
+    manual_probe,
+    probe,
+    bed_mesh,
+    bed_mesh_calibrate,
+    delta_calibrate,
+    pid_calibrate,
+    ignored_sections,
+)
+
+
+def new_interpreter(machine: Machine, **options: Any) -> Interpreter:
+    """One with every extra's commands and the machine's macros. The options are `Interpreter`'s."""
+    interpreter = Interpreter(machine, **options)
+    for extra in EXTRAS:
+        extra.install(interpreter)
+    interpreter.builtins = dict(interpreter.handlers)
+    homing.override(interpreter)
+    gcode_macro.add_macros(interpreter)
+    pause_resume.guard(interpreter)
+    return interpreter

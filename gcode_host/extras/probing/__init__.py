@@ -1,0 +1,1 @@
+"""What the extras that measure the bed have in common."""

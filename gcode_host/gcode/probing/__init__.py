@@ -1,1 +1,0 @@
-"""G-code that measures the bed and calibrates the machine."""
