@@ -143,7 +143,9 @@ class MachineView extends PathView {
     context.font = "600 12px system-ui, sans-serif";
     while (text.length > 2 && context.measureText(text).width > this.width - 30) text = `${text.slice(0, -2)}…`;
     const width = context.measureText(text).width + 14;
-    const [left, middle] = [clamp(x - width / 2, 6, this.width - width - 6), clamp(y - 44 - 26 * row, 16 + 26 * row, this.height - 16)];
+    const left = clamp(x - width / 2, 6, this.width - width - 6);
+    // Above a carriage and below the nozzle, there is nothing to cover.
+    const middle = clamp(y < this.height / 3 ? y - 44 : y + 64, 16, this.height - 68) + 26 * row;
     const anchor = [clamp(x, left + 6, left + width - 6), middle];
     const angle = Math.atan2(anchor[1] - y, anchor[0] - x);
     this.line(context, [anchor, [x + 16 * Math.cos(angle), y + 16 * Math.sin(angle)]], tone, { dash: [2, 3] });

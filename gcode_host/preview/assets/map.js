@@ -82,9 +82,10 @@ class PathView extends Plot {
     for (const { severity, spot } of marked) this.dot(this.over, this.pixel(spot.position), severity, 4);
     for (const spot of [state.pinned, state.hovered]) {
       if (spot?.index == null || spot.isMove === false) continue;
+      const isFaulty = samples.refused[spot.index] || spot.finding?.severity === "fault";
       const [first, after] = moveRange(spot.index);
       const points = Array.from({ length: after - first }, (_, i) => spotOn(first + i).position);
-      this.path(this.over, [spotOn(first, 0).position, ...points], samples.refused[spot.index] ? "fault" : "ink", { width: 2.5, cap: "round" });
+      this.path(this.over, [spotOn(first, 0).position, ...points], isFaulty ? "fault" : "ink", { width: 2.5, cap: "round" });
     }
     if (state.hovered) this.dot(this.over, this.pixel(state.hovered.position), "ink", 4);
   }
@@ -180,7 +181,7 @@ class PathMap extends PathView {
     else this.drawDome();
     const [first, after] = layerRange(state.layer);
     this.drawPath(() => {
-      if (state.layer) this.raster.add(this.fromAbove ? layerRange(state.layer - 1)[0] : 0, first, { liftMm: -LIFT_MM });
+      if (state.layer) this.raster.add(0, first, { liftMm: -LIFT_MM });
       // Beads are drawn narrow, so that each can be told from its neighbours.
       this.raster.add(first, after, { travel: state.travel, beadMm: Math.max(0.6 * job.bead_mm, this.mmPerPixel) });
       this.raster.paint({ fadedBefore: first, isLit: !state.layer });
