@@ -63,10 +63,13 @@ def check(
     placement: Placement | None = None,
     ignore: Iterable[str] = (),
     dictionary: Dictionaries = None,
+    allow: Iterable[str] = (),
 ) -> Report:
     """Every fault and warning, and the job's summary."""
     source, loaded, pose, names = _prepare(job, machine, placement, ignore)
-    return check_job(source, loaded, placement=pose, ignore=names, dictionaries=_load(dictionary))
+    return check_job(
+        source, loaded, placement=pose, ignore=names, dictionaries=_load(dictionary), allow=_names(allow)
+    )
 
 
 def preview(
@@ -77,10 +80,19 @@ def preview(
     placement: Placement | None = None,
     ignore: Iterable[str] = (),
     dictionary: Dictionaries = None,
+    allow: Iterable[str] = (),
 ) -> Report:
     """Write a .html, .png, .svg, .csv or .npz file, whether or not the job has faults."""
     source, loaded, pose, names = _prepare(job, machine, placement, ignore)
-    return preview_job(source, loaded, output, placement=pose, ignore=names, dictionaries=_load(dictionary))
+    return preview_job(
+        source,
+        loaded,
+        output,
+        placement=pose,
+        ignore=names,
+        dictionaries=_load(dictionary),
+        allow=_names(allow),
+    )
 
 
 def compile(
@@ -91,11 +103,18 @@ def compile(
     placement: Placement | None = None,
     ignore: Iterable[str] = (),
     dictionary: Dictionaries = None,
+    allow: Iterable[str] = (),
 ) -> Compiled:
     """Write the frames that the board would be sent. Raises `JobRefused`, and writes nothing, on a fault."""
     source, loaded, pose, names = _prepare(job, machine, placement, ignore)
     return compile_job(
-        source, loaded, Path(output), placement=pose, ignore=names, dictionaries=_load(dictionary)
+        source,
+        loaded,
+        Path(output),
+        placement=pose,
+        ignore=names,
+        dictionaries=_load(dictionary),
+        allow=_names(allow),
     )
 
 
@@ -144,13 +163,17 @@ def _prepare(
     job: AnyJob, machine: AnyMachine, placement: Placement | None, ignore: Iterable[str]
 ) -> tuple[JobSource, Machine, Pose, tuple[str, ...]]:
     source, loaded = job if isinstance(job, JobSource) else JobSource(job), _machine(machine)
-    names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    names = _names(ignore)
     return (
         source,
         loaded,
         place_job(source, loaded, ignore=names, **asdict(placement or Placement())),
         names,
     )
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _load(dictionary: Dictionaries) -> dict[str, Dictionary]:

@@ -1,12 +1,17 @@
 """Writing an output file so that a failure leaves the old one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from gcode_host.errors import InputError
+
+
+def refuse_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
+    if output.exists() and any(each and each.exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is one of the inputs: write to another file")
 
 
 @contextmanager

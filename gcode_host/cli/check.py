@@ -17,12 +17,14 @@ from machines import Machine
 @options.machine_option
 @options.placement_options
 @options.ignore_option
+@options.allow_option
 @options.dictionary_option
 @click.option("--json", "as_json", is_flag=True, help="Print an object for each job, one a line.")
 def command(
     jobs: tuple[str, ...],
     machine: Machine,
     ignore: tuple[str, ...],
+    allow: tuple[str, ...],
     dictionary_paths: tuple[str, ...],
     as_json: bool,
     **placing: Any,
@@ -44,7 +46,9 @@ def command(
             source = JobSource(path)
             source.name = sliced_name or source.name
             placement = options.placement_of(source, machine, ignore, **placing)
-            report = check_job(source, machine, placement=placement, ignore=ignore, dictionaries=dictionaries)
+            report = check_job(
+                source, machine, placement=placement, ignore=ignore, dictionaries=dictionaries, allow=allow
+            )
         except HostError as error:
             click.echo(f"error: {printable(str(error))}", err=True)
             if as_json:

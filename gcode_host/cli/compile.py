@@ -15,6 +15,7 @@ from machines import Machine
 @options.machine_option
 @options.placement_options
 @options.ignore_option
+@options.allow_option
 @options.dictionary_option
 @click.option(
     "--output", "-o", required=True, type=Path, metavar="FILE", help="Further boards get FILE-BOARD."
@@ -23,6 +24,7 @@ def command(
     job: str,
     machine: Machine,
     ignore: tuple[str, ...],
+    allow: tuple[str, ...],
     dictionary_paths: tuple[str, ...],
     output: Path,
     **placing: Any,
@@ -39,7 +41,13 @@ def command(
     placement = options.placement_of(source, machine, ignore, **placing)
     try:
         compiled = compile_job(
-            source, machine, output, placement=placement, ignore=ignore, dictionaries=dictionaries
+            source,
+            machine,
+            output,
+            placement=placement,
+            ignore=ignore,
+            dictionaries=dictionaries,
+            allow=allow,
         )
     except JobRefused as refusal:
         click.echo(refusal, err=True)

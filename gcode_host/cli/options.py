@@ -51,6 +51,12 @@ dictionary_option = click.option(
 ignore_option = click.option(
     "--ignore", multiple=True, metavar="COMMAND", help="Skip a command that you know is harmless. Repeatable."
 )
+allow_option = click.option(
+    "--allow",
+    multiple=True,
+    metavar="KIND",
+    help="Let through a finding that you mean, such as collision or mid-air. Repeatable.",
+)
 _PLACEMENT_OPTIONS = (
     click.option("--center", "--centre", is_flag=True, help="Centre the job on the bed."),
     click.option(

@@ -23,6 +23,7 @@ from machines import Machine
 @click.option("--open", "opens", is_flag=True, help="Open it in your browser.")
 @options.placement_options
 @options.ignore_option
+@options.allow_option
 @options.dictionary_option
 def command(
     job: str,
@@ -30,6 +31,7 @@ def command(
     output: Path | None,
     opens: bool,
     ignore: tuple[str, ...],
+    allow: tuple[str, ...],
     dictionary_paths: tuple[str, ...],
     **placing: Any,
 ) -> None:
@@ -46,7 +48,7 @@ def command(
     dictionaries = options.load_dictionaries(dictionary_paths, machine)
     placement = options.placement_of(source, machine, ignore, **placing)
     report = preview_job(
-        source, machine, output, placement=placement, ignore=ignore, dictionaries=dictionaries
+        source, machine, output, placement=placement, ignore=ignore, dictionaries=dictionaries, allow=allow
     )
     click.echo(f"{format_report(report)}\nWrote {printable(str(output))}")
     if opens:

@@ -1,5 +1,6 @@
 """Faults in what a job lays down, as against where the machine can go."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,8 @@ from gcode_host.dryrun.report import Finding, position
 from gcode_host.dryrun.settings import allowed_by_comments
 from gcode_host.dryrun.touches import Touch, Touches
 from gcode_host.dryrun.wording import number
-from gcode_host.motion.moves import NO_MOVES, Moves
+from gcode_host.gcode.interpreter import Interpreter
+from gcode_host.motion.moves import NO_MOVES, Chunk, Fault, JobFault, Moves, Source
 from gcode_host.part import Part
 
 _ON_AN_OBJECT = "If it is meant, as to print on top of an object, pass --allow mid-air."
@@ -122,3 +124,20 @@ class PrintWatch:
             last_line=int(first["last_line"]) if count > 1 else None,
             hint=hint,
         )
+
+
+def guarded_interpreter(job: Job) -> Interpreter:
+    """For a sink that makes no report: its `run` ends by raising `JobFault` if the part has a fault."""
+    interpreter, watch = job.interpreter(), PrintWatch(job, describe=lambda origin: None)
+    run = interpreter.run
+
+    def guarded_run(blocks: Iterable[bytes]) -> Iterator[Chunk]:
+        for chunk in run(blocks):
+            watch.add(chunk.moves, is_planned=False)
+            yield chunk
+        watch.finish()
+        for fault in [touch.finding(0) for touch in watch.collisions()] + watch.faults():
+            raise JobFault(Source(fault.line), Fault(fault.kind, fault.message))
+
+    interpreter.run = guarded_run  # type: ignore[method-assign]
+    return interpreter

@@ -38,6 +38,7 @@ def preview_job(
     placement: Pose = Pose(),  # noqa: B008 (immutable)
     ignore: Iterable[str] = (),
     dictionaries: Mapping[str, Dictionary] | None = None,
+    allow: Iterable[str] = (),
 ) -> Report:
     """Write a .html, .png, .svg, .csv or .npz file, faults or not. It is replaced only once it is whole."""
     path = Path(output)
@@ -45,7 +46,7 @@ def preview_job(
         raise InputError(f"cannot tell the format of {path}: its name must end in {', '.join(_WRITERS)}")
     if source.path and path.exists() and path.samefile(source.path):
         raise InputError(f"{path} is the job itself")
-    job = Job.of(source, machine, placement, ignore, dictionaries)
+    job = Job.of(source, machine, placement, ignore, dictionaries, allow)
     with replacing(path) as file:
         return _WRITERS[path.suffix.lower()](job, file)
 

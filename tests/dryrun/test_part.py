@@ -261,3 +261,15 @@ def test_the_simulator_agrees():
             disagreements.append((seed, collides, depth_mm))
     assert disagreements == []
     assert seeds / 6 < collisions < seeds * 5 / 6
+
+
+def test_every_command_refuses_a_collision_unless_it_is_allowed(tmp_path):
+    job, out = JobSource.from_text(BOTH + "G1 X-90 Y0\n" + END), tmp_path / "out.csv"
+    with pytest.raises(api.JobRefused, match=r"fault\[collision\]"):
+        api.compile(job, machine(), out)
+    assert not out.exists()
+    assert api.compile(job, machine(), out, allow="collision").bytes_written == out.stat().st_size
+    assert [api.preview(job, machine(), out, allow=allow).ok for allow in ((), ["collision"])] == [
+        False,
+        True,
+    ]
