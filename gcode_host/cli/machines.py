@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from machines import Machine, load_machine, profile_names
-from machines.model import Remark
+from machines.section import Remark
 
 _LABEL_WIDTH = 12
 _MOST_NAMES = 6

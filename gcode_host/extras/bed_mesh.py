@@ -14,7 +14,7 @@ from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.corrections import SetCorrections
 from gcode_host.motion.mesh import NO_MESH
-from machines.model import BedMesh, MeshProfile
+from machines.sections.bed_mesh import BedMesh, MeshProfile
 
 _NO_MESH_YET = "No mesh is active: run BED_MESH_CALIBRATE, or BED_MESH_PROFILE LOAD"
 

@@ -14,7 +14,7 @@ from gcode_host.gcode.arguments import Arguments
 from gcode_host.gcode.interpreter import Chunks, ChunksThen, Interpreter
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.mesh import corrected_z
-from machines.model import BedMesh
+from machines.sections.bed_mesh import BedMesh
 
 # Parameter: the setting that it overrides, its type, and whether it is a pair.
 _OVERRIDES: dict[str, tuple[str, type, bool]] = {

@@ -11,7 +11,11 @@ from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.status import Fields
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import Event, Origin
-from machines import devices
+from machines.sections.control import Pid
+from machines.sections.controller_fan import ControllerFanRule
+from machines.sections.fan import Fan as FanConfig
+from machines.sections.heater_fan import HeaterFanRule
+from machines.sections.temperature_fan import TemperatureFanRule
 
 if TYPE_CHECKING:
     from gcode_host.printer.hardware.outputs import Settable
@@ -49,7 +53,7 @@ def install(interpreter: Interpreter) -> None:
     for section, fan in interpreter.machine.fans.items():
         if fan.rule is None:
             session.keep(SetFan(section, 0.0))
-        elif isinstance(fan.rule, devices.TemperatureFanRule):
+        elif isinstance(fan.rule, TemperatureFanRule):
             session.keep(SetFanTarget(section, fan.rule.target_c, fan.rule.min_speed, fan.rule.max_speed))
         interpreter.status.objects[section] = partial(_status, interpreter, fan)
     interpreter.handlers |= {
@@ -72,18 +76,18 @@ def wire(planner: "Planner") -> None:
             planner.output(f"{section} enable", fan.enable_pin, use, shutdown_value=float(shutdown_value > 0))
         if fan.tachometer_pin:
             planner.counter(section, fan.tachometer_pin, f"[{section}] tachometer_pin")
-        if isinstance(fan.rule, devices.TemperatureFanRule):
+        if isinstance(fan.rule, TemperatureFanRule):
             planner.sensor(section, fan.rule.sensor.sensor)
 
 
 def build(parts: "Parts") -> None:
     for section, config in parts.machine.fans.items():
         fan = parts.devices[section] = Fan(config, parts.outputs)
-        if isinstance(config.rule, devices.HeaterFanRule):
+        if isinstance(config.rule, HeaterFanRule):
             fan.follow = partial(_heater_fan_speed, parts, config.rule)
-        elif isinstance(config.rule, devices.ControllerFanRule):
+        elif isinstance(config.rule, ControllerFanRule):
             fan.follow = _ControllerFanSpeed(parts, config.rule)
-        elif isinstance(config.rule, devices.TemperatureFanRule):
+        elif isinstance(config.rule, TemperatureFanRule):
             fan = parts.devices[section] = TemperatureFan(config, parts, config.rule)
         if config.tachometer_pin:
             fan.tachometer = parts.tachometer(config)
@@ -95,7 +99,7 @@ def attach(machinery: "Machinery") -> None:
     machinery.performers[SetFanTarget] = lambda it: device(TemperatureFan, it.fan).set_target(it)
 
 
-def duty_at(config: devices.Fan, speed: float) -> float:
+def duty_at(config: FanConfig, speed: float) -> float:
     return speed * config.max_power if speed >= config.off_below else 0.0
 
 
@@ -125,7 +129,7 @@ def _set_fan_target(interpreter: Interpreter, command: Command) -> None:
     fans = {
         fan.name: (section, fan.rule)
         for section, fan in interpreter.machine.fans.items()
-        if isinstance(fan.rule, devices.TemperatureFanRule)
+        if isinstance(fan.rule, TemperatureFanRule)
     }
     name = arguments.choice("TEMPERATURE_FAN", fans)
     section, rule = fans[name]
@@ -141,14 +145,14 @@ def _set_fan_target(interpreter: Interpreter, command: Command) -> None:
     interpreter.emit(SetFanTarget(section, target_c, min_speed, max_speed))
 
 
-def _status(interpreter: Interpreter, fan: devices.Fan) -> Fields:
+def _status(interpreter: Interpreter, fan: FanConfig) -> Fields:
     speed = 0.0 if fan.rule else interpreter.session.last(SetFan, fan.section).power
     fields = {
         "speed": duty_at(fan, speed),
         "rpm": 0.0 if fan.tachometer_pin else None,
         "max_power": fan.max_power,
     }
-    if isinstance(fan.rule, devices.TemperatureFanRule):
+    if isinstance(fan.rule, TemperatureFanRule):
         fields |= {
             "temperature": ROOM_C,
             "target": interpreter.session.last(SetFanTarget, fan.section).target_c,
@@ -159,7 +163,7 @@ def _status(interpreter: Interpreter, fan: devices.Fan) -> Fields:
 class Fan:
     """`compile` drives one too, with outputs that only take note."""
 
-    def __init__(self, config: devices.Fan, outputs: Mapping[str, "Settable"]) -> None:
+    def __init__(self, config: FanConfig, outputs: Mapping[str, "Settable"]) -> None:
         self.config = config
         self.output = outputs[config.section]
         self.speed = 0.0
@@ -213,7 +217,7 @@ class Fan:
 class TemperatureFan(Fan):
     """Cooling is heating in reverse: the fan gets the power that a heater would not."""
 
-    def __init__(self, config: devices.Fan, parts: "Parts", rule: devices.TemperatureFanRule) -> None:
+    def __init__(self, config: FanConfig, parts: "Parts", rule: TemperatureFanRule) -> None:
         super().__init__(config, parts.outputs)
         self._rule = rule
         self._make_control = partial(parts.make_control, rule.control)
@@ -236,7 +240,7 @@ class TemperatureFan(Fan):
         speed = setting.max_speed
         if self._sensor.is_trusted:
             speed -= self._control.power(time_s, self._sensor.temperature_c, setting.target_c)
-        if speed > 0 or isinstance(self._rule.control, devices.Pid):
+        if speed > 0 or isinstance(self._rule.control, Pid):
             speed = max(speed, setting.min_speed)
         if not setting.target_c:
             speed = 0.0
@@ -244,13 +248,13 @@ class TemperatureFan(Fan):
             self.set_speed(speed)
 
 
-def _heater_fan_speed(parts: "Parts", rule: devices.HeaterFanRule) -> float:
+def _heater_fan_speed(parts: "Parts", rule: HeaterFanRule) -> float:
     heaters = (parts.heaters[name] for name in rule.heaters)
     return rule.speed if any(each.target_c or each.may_be_above(rule.above_c) for each in heaters) else 0.0
 
 
 class _ControllerFanSpeed:
-    def __init__(self, parts: "Parts", rule: devices.ControllerFanRule) -> None:
+    def __init__(self, parts: "Parts", rule: ControllerFanRule) -> None:
         self._parts = parts
         self._rule = rule
         self._active_s = -math.inf

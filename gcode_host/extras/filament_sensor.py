@@ -12,8 +12,8 @@ from gcode_host.gcode.session import Settings
 from gcode_host.gcode.status import Fields
 from gcode_host.gcode.syntax import Command
 from gcode_host.motion.moves import Access
-from machines import devices
 from machines.section import Script
+from machines.sections.filament_sensor import FilamentSensor
 
 if TYPE_CHECKING:
     from gcode_host.printer.hardware.inputs import Switch
@@ -115,7 +115,7 @@ class _Encoder:
 class _Runout:
     """It goes by the sensor's level, so that a change during a stall or before the job is not missed."""
 
-    def __init__(self, machinery: "Machinery", sensor: devices.FilamentSensor) -> None:
+    def __init__(self, machinery: "Machinery", sensor: FilamentSensor) -> None:
         self._machinery = machinery
         self._sensor = sensor
         self._switch = machinery.hardware.parts.switches[sensor.section]

@@ -7,7 +7,7 @@ from gcode_host.gcode.arguments import Arguments
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.status import Fields
 from gcode_host.gcode.syntax import Command
-from machines import devices
+from machines.sections.gcode_button import Button
 
 if TYPE_CHECKING:
     from gcode_host.printer.hardware.inputs import Switch
@@ -57,7 +57,7 @@ def _query_button(interpreter: Interpreter, command: Command) -> None:
     interpreter.inform(f"{name}: {interpreter.status.get(f'gcode_button {name}')['state']}")
 
 
-def _on_change(machinery: "Machinery", button: devices.Button, is_pressed: bool) -> None:
+def _on_change(machinery: "Machinery", button: Button, is_pressed: bool) -> None:
     if script := button.on_press if is_pressed else button.on_release:
         machinery.request(script)
 

@@ -14,7 +14,7 @@ from gcode_host.gcode.arguments import Arguments, missing_section
 from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.status import Coordinate
 from gcode_host.gcode.syntax import Command
-from machines.devices import Probe
+from machines.sections.probe import Probe
 
 _BLTOUCH_COMMANDS = ("pin_down", "touch_mode", "pin_up", "self_test", "reset")
 _CLEARANCE_MM = 5.0

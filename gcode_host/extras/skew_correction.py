@@ -11,7 +11,7 @@ from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.session import Settings
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import Origin
-from machines.model import Skew
+from machines.sections.skew_correction import Skew
 
 _PLANES = ("XY", "XZ", "YZ")
 

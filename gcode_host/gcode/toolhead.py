@@ -11,7 +11,8 @@ from gcode_host.motion.corrections import Corrections
 from gcode_host.motion.geometry import delta_of
 from gcode_host.motion.mesh import Mesh, corrected_z, uncorrected_z
 from kinematics.frames import Pose, cos_sin
-from machines.model import Machine, Skew
+from machines.model import Machine
+from machines.sections.skew_correction import Skew
 
 
 class Toolhead:

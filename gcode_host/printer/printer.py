@@ -36,7 +36,7 @@ from gcode_host.printer.scripts import Line, Scripts
 from gcode_host.printer.status import measure_job
 from gcode_host.waiting import Steps, Wait
 from kinematics.frames import Pose
-from machines.devices import Script
+from machines.section import Script
 
 _log = logging.getLogger(__name__)
 

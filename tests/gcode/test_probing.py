@@ -6,7 +6,7 @@ import pytest
 from gcode_host.extras.probing.events import Descend
 from gcode_host.extras.probing.patterns import adapted, mesh_grid
 from gcode_host.gcode.snapshot import restore, snapshot
-from machines.model import BedMesh
+from machines.sections.bed_mesh import BedMesh
 from tests.gcode.support import Run
 
 PROBE = "[probe]\npin: PD3\nx_offset: 10\ny_offset: -5\nz_offset: 2\n"

@@ -4,8 +4,11 @@ import random
 import pytest
 
 from machines import ConfigError, fingerprint, load_machine, profile_names
-from machines.devices import NO_PIN, Pid, Pin, SpiBus, Thermistor, Uart
-from machines.model import AxisShaper
+from machines.pins import NO_PIN, Pin, SpiBus
+from machines.sections.control import Pid
+from machines.sections.input_shaper import AxisShaper
+from machines.sections.sensor_types import Thermistor
+from machines.sections.tmc import Uart
 from tests.machines.support import MANY_SECTIONS, REFERENCE, machine_with
 from tests.support import CORPUS, needs_corpus
 

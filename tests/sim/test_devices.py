@@ -9,8 +9,10 @@ from gcode_host.sim.conditions import Conditions
 from gcode_host.sim.devices.thermal import sensor_curve
 from gcode_host.sim.dictionary import simulated_dictionary
 from gcode_host.sim.world import World
-from machines import devices, load_machine
+from machines import load_machine
 from machines.loader import read_machine
+from machines.pins import NO_PIN
+from machines.sections.sensor_types import Thermistor
 from tests.rig.support import RIG_CFG
 from tests.sim.bare_host import ENABLE, ENDSTOP, FREE_OID, HEATER, STEPPER, BareHost
 from tests.support import CORPUS, needs_corpus
@@ -191,7 +193,7 @@ def test_sensor_faults(fault, total):
 
 def test_thermistor_curve_passes_through_its_points():
     points = ((25.0, 100_000.0), (150.0, 1641.9), (250.0, 226.15))
-    curve = sensor_curve(devices.Thermistor(devices.NO_PIN, points))
+    curve = sensor_curve(Thermistor(NO_PIN, points))
     assert [curve(at_c) for at_c, _ in points] == pytest.approx([ohm / (ohm + 4700) for _, ohm in points])
 
 

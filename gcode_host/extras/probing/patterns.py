@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from machines.model import BedMesh, DeltaCalibration, Machine, MeshProfile
+from machines.model import Machine
+from machines.sections.bed_mesh import BedMesh, MeshProfile
+from machines.sections.delta_calibrate import DeltaCalibration
 
 Point = tuple[float, float]
 

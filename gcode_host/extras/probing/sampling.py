@@ -15,7 +15,7 @@ from gcode_host.gcode.macros.running import run_uncalled
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import Chunk
 from kinematics.frames import Pose
-from machines.devices import Script
+from machines.section import Script
 
 PROBE_PARAMETERS = (
     "PROBE_SPEED",

@@ -8,7 +8,8 @@ from msgspec import Struct, field
 from gcode_host.gcode.session import Settings
 from gcode_host.motion.mesh import NO_MESH, Mesh, build_mesh, with_offsets
 from gcode_host.motion.moves import Origin
-from machines.model import BedMesh, Machine, MeshProfile
+from machines.model import Machine
+from machines.sections.bed_mesh import BedMesh, MeshProfile
 
 Position = tuple[float, float, float]
 KnownHeight = tuple[float, Position]  # the nozzle's true height, and where the printer believed it was

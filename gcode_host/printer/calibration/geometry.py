@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from gcode_host.errors import HostError
 from gcode_host.tuning.least_squares import Floats, Group, Mask, solve
 from kinematics.delta import Delta
-from machines.model import Machine, StablePosition
+from machines.model import Machine
+from machines.sections.delta_calibrate import StablePosition
 
 Height = tuple[float, StablePosition]
 Distance = tuple[float, StablePosition, StablePosition]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gcode_host.printer.calibration.geometry import Distance, GeometryFit, Height
 from gcode_host.tuning.results import GeometryResult, Residual, Value
-from machines.model import StablePosition
+from machines.sections.delta_calibrate import StablePosition
 
 _UNEVEN_MM = 0.04
 

@@ -5,7 +5,7 @@ from gcode_host.printer.hardware.homing import HomingError
 from gcode_host.printer.hardware.outputs import Output
 from gcode_host.printer.hardware.setup import BLTOUCH_CYCLE_S
 from gcode_host.printer.hardware.trsync import Endstop
-from machines import devices
+from machines.sections.bltouch import BlTouch as BlTouchConfig
 
 PULSES_S = {
     "pin_down": 650e-6,
@@ -23,7 +23,7 @@ _ATTEMPTS = 3
 
 
 class BlTouch:
-    def __init__(self, config: devices.BlTouch, control: Output, sensor: Endstop, boards: Boards) -> None:
+    def __init__(self, config: BlTouchConfig, control: Output, sensor: Endstop, boards: Boards) -> None:
         self._config, self._control, self._sensor, self._boards = config, control, sensor, boards
         self._is_tested = False
         self._is_down = False

@@ -5,8 +5,8 @@ from gcode_host.extras import EXTRAS
 from gcode_host.link.loop import Loop
 from gcode_host.link.serial_port import SerialConnector, SystemClock
 from gcode_host.printer.hardware.hardware import Hardware
-from machines.devices import Board
 from machines.model import Machine
+from machines.sections.mcu import Board
 
 
 def real_hardware(machine: Machine, port: str | None = None) -> Hardware:

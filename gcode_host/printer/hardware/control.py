@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from machines.devices import HeatingCheck, Pid, Watermark
+from machines.sections.control import Pid, Watermark
+from machines.sections.verify_heater import HeatingCheck
 
 _GAIN_SCALE = 255.0
 

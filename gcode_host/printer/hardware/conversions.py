@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from gcode_host.errors import HostError
-from machines.devices import BoardSensor, ResistanceSensor, Thermistor, VoltageSensor
+from machines.sections.sensor_types import BoardSensor, ResistanceSensor, Thermistor, VoltageSensor
 
 _ZERO_C_IN_K = 273.15
 _NEAREST_RAIL = 1e-5

@@ -21,8 +21,8 @@ from gcode_host.protocol.dictionary import Dictionary
 from gcode_host.protocol.port import Connector, PortError
 from gcode_host.protocol.remembered import remember_dictionary
 from gcode_host.protocol.steps import StepBatch
-from machines.devices import HeaterFanRule
 from machines.model import Machine
+from machines.sections.heater_fan import HeaterFanRule
 
 START_LEAD_S = 0.25
 _LAST_WORDS_S = 1.5

@@ -9,7 +9,8 @@ from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.printer.hardware.control import Control, HeatingWatch, make_control
 from gcode_host.printer.hardware.outputs import Output
 from gcode_host.printer.hardware.sensors import OnFault, Sensor
-from machines import devices
+from machines.sections.control import Watermark
+from machines.sections.heaters import Heater as HeaterConfig
 
 _REFRESH_S = 0.55  # Every second reading, which leaves most of max_duration for a stall.
 _NOTABLE_CHANGE = 0.05
@@ -21,7 +22,7 @@ _NEAR_FROM_ABOVE_C = 2.0
 class Heater:
     def __init__(
         self,
-        config: devices.Heater,
+        config: HeaterConfig,
         sensor: Sensor,
         output: Output,
         on_fault: OnFault,
@@ -128,7 +129,7 @@ class Heater:
 
     def _is_near(self, target_c: float) -> bool:
         control, excess_c = self.config.control, self.temperature_c - target_c
-        if isinstance(control, devices.Watermark):
+        if isinstance(control, Watermark):
             return excess_c >= -control.max_delta_c
         return -_NEAR_FROM_BELOW_C <= excess_c <= _NEAR_FROM_ABOVE_C
 

@@ -8,7 +8,9 @@ from gcode_host.errors import HostError
 from gcode_host.printer.hardware.motors import Motor
 from gcode_host.printer.hardware.plain_moves import Guard, Outcome, PlainMover, ShouldStop, never
 from gcode_host.printer.hardware.trsync import Endstop
-from machines.model import EndstopPhase, Machine, Tower
+from machines.model import Machine
+from machines.sections.endstop_phase import EndstopPhase
+from machines.sections.towers import Tower
 
 _TRAVEL_MARGIN = 1.1
 _LEAST_RELEASE_MM = 3.0

@@ -7,7 +7,7 @@ from gcode_host.printer.hardware.drivers import Driver
 from gcode_host.printer.hardware.setup import StepperSetup
 from gcode_host.printer.hardware.wiring import OutputSetup
 from gcode_host.protocol.dictionary import Fields
-from machines.devices import Stepper
+from machines.sections.stepper import Stepper
 
 
 class EnableLine:

@@ -25,8 +25,12 @@ from gcode_host.printer.hardware.tachometer import Tachometer
 from gcode_host.printer.hardware.tmc_buses import Exchanges
 from gcode_host.printer.hardware.trsync import Endstop, Trigger
 from gcode_host.printer.hardware.wiring import OutputSetup
-from machines import devices
 from machines.model import Machine
+from machines.pins import Pin
+from machines.sections.fan import Fan
+from machines.sections.heaters import Heater as HeaterConfig
+from machines.sections.stepper import Stepper
+from machines.sections.temperature_sensor import TemperatureSensor
 
 _log = logging.getLogger(__name__)
 
@@ -94,7 +98,7 @@ class Parts:
         self.heaters = {name: self._heater(config) for name, config in machine.heaters.items()}
         self.devices: dict[str, Device] = {}
         self.switches: dict[str, inputs.Switch] = {}
-        self._watched: dict[devices.Pin, inputs.OnLevel] = dict.fromkeys(machine.kill_pins, self._on_kill_pin)
+        self._watched: dict[Pin, inputs.OnLevel] = dict.fromkeys(machine.kill_pins, self._on_kill_pin)
         self._ladders: dict[str, list[inputs.Rung]] = {}
         for extra in extras:
             if isinstance(extra, Driven):
@@ -122,15 +126,15 @@ class Parts:
         self.switches[section] = inputs.Switch(self.loop, debounce_s)
         return self.switches[section]
 
-    def watch(self, pin: devices.Pin, on_level: inputs.OnLevel) -> None:
+    def watch(self, pin: Pin, on_level: inputs.OnLevel) -> None:
         self._watched[pin] = on_level
 
     def watch_ladder(
-        self, pin: devices.Pin, range_ohm: tuple[float, float], pullup_ohm: float, on_level: inputs.OnLevel
+        self, pin: Pin, range_ohm: tuple[float, float], pullup_ohm: float, on_level: inputs.OnLevel
     ) -> None:
         self._ladders.setdefault(str(pin), []).append(inputs.Rung(range_ohm, pullup_ohm, on_level))
 
-    def tachometer(self, fan: devices.Fan) -> Tachometer:
+    def tachometer(self, fan: Fan) -> Tachometer:
         place = self._setup.tachometers[fan.section]
         return Tachometer(fan, self._board(place.board), place.oid, self.loop)
 
@@ -223,7 +227,7 @@ class Parts:
     def _board(self, name: str) -> Board:
         return self._boards.by_name[name]
 
-    def _motor(self, stepper: devices.Stepper) -> Motor:
+    def _motor(self, stepper: Stepper) -> Motor:
         setup, line, driver = self._setup.steppers[stepper.name], None, None
         if (enable := setup.enable) is not None:
             line = self._lines.setdefault(enable, EnableLine(enable, self._board(enable.board)))
@@ -232,7 +236,7 @@ class Parts:
             driver = Driver(stepper, setup, bus, board, exchanges, self.loop, self._boards.fail)
         return Motor(stepper, setup, self._board(setup.board), line, driver)
 
-    def add_sensor(self, config: devices.Heater | devices.TemperatureSensor) -> Sensor:
+    def add_sensor(self, config: HeaterConfig | TemperatureSensor) -> Sensor:
         if (place := self._setup.analog_inputs.get(config.section)) is None:
             self.sensors[config.section] = FileSensor(config, self.loop, self._boards.fail)
         else:
@@ -242,7 +246,7 @@ class Parts:
             )
         return self.sensors[config.section]
 
-    def _heater(self, config: devices.Heater) -> Heater:
+    def _heater(self, config: HeaterConfig) -> Heater:
         output = self.outputs[config.section]
         heater = Heater(
             config, self.add_sensor(config), output, self._boards.fail, self._boards.require_ready

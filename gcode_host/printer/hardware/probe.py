@@ -8,7 +8,7 @@ from gcode_host.printer.hardware.bltouch import BlTouch
 from gcode_host.printer.hardware.homing import Homing, HomingError
 from gcode_host.printer.hardware.plain_moves import Guard, MoveInterrupted, ShouldStop, never
 from gcode_host.printer.hardware.trsync import Endstop
-from machines import devices
+from machines.sections.probe import Probe as ProbeConfig
 
 
 class ProbeHit(NamedTuple):
@@ -23,7 +23,7 @@ class Probe:
 
     def __init__(
         self,
-        config: devices.Probe,
+        config: ProbeConfig,
         sensor: Endstop,
         bltouch: BlTouch | None,
         homing: Homing,

@@ -11,7 +11,9 @@ from gcode_host.link.loop import Loop
 from gcode_host.printer.hardware.conversions import Conversion, chip_conversion, sums_within, wired_conversion
 from gcode_host.printer.hardware.timed import confirm_timed
 from gcode_host.protocol.dictionary import Fields
-from machines.devices import BoardSensor, Heater, HostSensor, TemperatureSensor
+from machines.sections.heaters import Heater
+from machines.sections.sensor_types import BoardSensor, HostSensor
+from machines.sections.temperature_sensor import TemperatureSensor
 
 REPORT_S = 0.3
 _SAMPLES = 8

@@ -5,16 +5,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from gcode_host.printer.hardware.wiring import BoardSetup, OutputSetup, Wiring
 from gcode_host.protocol.dictionary import Dictionary
-from machines.devices import (
-    BoardSensor,
-    HostSensor,
-    Pin,
-    Sensor,
-    SpiBus,
-    Stepper,
-    Uart,
-)
 from machines.model import Machine
+from machines.pins import Pin, SpiBus
+from machines.sections.sensor_types import BoardSensor, HostSensor, Sensor
+from machines.sections.stepper import Stepper
+from machines.sections.tmc import Uart
 
 HEATER_MAX_DURATION_S = 3.0
 BLTOUCH_CYCLE_S = 0.02

@@ -5,13 +5,13 @@ from gcode_host.link.board import Board
 from gcode_host.link.loop import Loop
 from gcode_host.printer.hardware.timed import confirm_timed
 from gcode_host.protocol.numbers import MASK_32
-from machines import devices
+from machines.sections.fan import Fan
 
 _TACHOMETER_REPORT_S = 1.0
 
 
 class Tachometer:
-    def __init__(self, config: devices.Fan, board: Board, oid: int, loop: Loop) -> None:
+    def __init__(self, config: Fan, board: Board, oid: int, loop: Loop) -> None:
         self.rpm = 0.0
         self._config, self._board, self._oid, self._loop = config, board, oid, loop
         self._last: Fields | None = None

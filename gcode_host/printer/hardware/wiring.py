@@ -4,8 +4,8 @@ import zlib
 from typing import NamedTuple
 
 from gcode_host.protocol.dictionary import Dictionary, MessageFormat
-from machines.devices import Pin, SpiBus
 from machines.errors import ConfigError
+from machines.pins import Pin, SpiBus
 
 UPDATES_QUEUED_PER_OUTPUT = 2
 _MOST_OBJECTS = 255

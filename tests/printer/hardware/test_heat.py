@@ -6,7 +6,9 @@ from gcode_host.errors import HostError
 from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.printer.hardware.control import HeatingWatch
 from gcode_host.printer.hardware.conversions import chip_conversion, sums_within, wired_conversion
-from machines.devices import NO_PIN, BoardSensor, HeatingCheck, ResistanceSensor, Thermistor, VoltageSensor
+from machines.pins import NO_PIN
+from machines.sections.sensor_types import BoardSensor, ResistanceSensor, Thermistor, VoltageSensor
+from machines.sections.verify_heater import HeatingCheck
 from tests.printer.hardware.support import connected, heat, run
 
 EPCOS = Thermistor(NO_PIN, ((25, 100_000), (150, 1641.9), (250, 226.15)))
