@@ -1,3 +1,3 @@
 """A host for linear delta printers whose boards run Klipper's firmware."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

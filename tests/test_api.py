@@ -9,12 +9,13 @@ JOB = "G28\nG1 Z10 F3000\nG1 X10 Y0\nG29\n"
 OPTIONS = {"placement": api.Placement((5, 0), 90), "ignore": ["G29"]}
 
 
-def test_the_manuals_example_runs(capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
-    exec(example)
+def test_the_manuals_examples_run(capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL):
+        exec(example, {})
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith("3 unreachable")
-    assert lines[1].startswith("complete")
+    assert lines[1].startswith("complete") and lines[2].startswith("complete")
 
 
 def test_every_call_places_a_job_alike(tmp_path):
