@@ -52,6 +52,7 @@ class Job:
             starts.append(self.size_bytes + ends[(-line_count - 1) % _INDEXED_LINES :: _INDEXED_LINES])
             line_count += len(ends)
             self.size_bytes += self._file.write(block)
+        self.line_count = line_count
         self.sha256 = digest.hexdigest()
         self._starts = np.concatenate(
             [*starts, [self.size_bytes]]

@@ -54,7 +54,9 @@ class Recorder:
         self._note_times(now_s)
         record = checkpoint.snapshot.record
         if self._reader.is_reading or is_final:  # In a pause it stays the line that paused.
-            attempt.line = checkpoint.snapshot.line if move is None else int(move["line"])
+            attempt.line = (
+                min(checkpoint.snapshot.line, attempt.job.line_count) if move is None else int(move["line"])
+            )
         attempt.layer = max(attempt.layer, int((record if move is None else move)["layer"]))
         attempt.filament_mm = float(record["nozzle_mm"][E] if move is None else move["start_mm"][E])
         attempt.filament_mm += checkpoint.done_mm[E]
