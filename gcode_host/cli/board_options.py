@@ -14,6 +14,16 @@ def board_options(command: Command) -> Command:
     return port(click.option("--simulate", is_flag=True, help="Use a simulated printer.")(command))
 
 
-def require_one_board(port: str | None, simulate: bool) -> None:
+speed_option = click.option(
+    "--speed",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help="Run a simulated printer by the clock, N times as fast as a real one.",
+)
+
+
+def require_one_board(port: str | None, simulate: bool, speed: int | None = None) -> None:
+    if speed and speed != 1 and not simulate:
+        raise InputError("--speed is for --simulate.")
     if port and simulate:
         raise InputError("Give either a port or --simulate, not both.")

@@ -1,17 +1,21 @@
 """`gcode-host print`"""
 
 import os
+import signal
 import sys
 from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-from gcode_host.cli import options
-from gcode_host.cli.board_options import board_options
-from gcode_host.cli.keyboard import Keyboard, has_keyboard
+from gcode_host.cli import dialog, options
+from gcode_host.cli.board_options import board_options, require_one_board, speed_option
 from gcode_host.cli.progress import Progress
-from gcode_host.dryrun import Report, format_report
+from gcode_host.cli.terminal import POLL_S, LocalHost, OnDone, Terminal, has_keyboard, open_terminal, show
+from gcode_host.dryrun import Report
+from gcode_host.dryrun.brief import format_brief
 from gcode_host.dryrun.wording import clock, printable
 from gcode_host.errors import HostError
 from gcode_host.gcode.source import JobSource
@@ -24,22 +28,54 @@ from machines import Machine
 _LOOK_S = 1.0
 
 
-class _Terminal(Attendant):
-    def __init__(self, stack: ExitStack, as_json: bool, says_yes: bool, is_simulated: bool) -> None:
-        self.can_resume = has_keyboard() and not is_simulated
-        self._stack, self._as_json, self._says_yes = stack, as_json, says_yes
+class _PrintingHost(LocalHost):
+    """A printer that is open for one job."""
+
+    def submit(self, script: str, on_done: OnDone) -> None:
+        if self.printer.state in ("printing", "paused") or script.upper() == "M112":
+            super().submit(script, on_done)
+        else:
+            self.printer.console.complain("The job is over. `gcode-host console` takes commands with no job.")
+            on_done(None)
+
+    def start_job(self, path: Path, on_done: OnDone) -> None:
+        self.printer.console.complain("`print` prints one job. `gcode-host console` can start others.")
+        on_done(None)
+
+    def interrupt(self) -> None:
+        signal.raise_signal(signal.SIGINT)
+
+    def why_stay(self) -> str:
+        return super().why_stay() or "Ctrl-C ends the wait, and leaves the hotend's fan on."
+
+
+class _Owner(Attendant):
+    """Whoever ran the command. A simulated print with no --speed is over too soon to be attended."""
+
+    def __init__(self, stack: ExitStack, as_json: bool, says_yes: bool, is_attended: bool) -> None:
+        self.can_resume = is_attended and has_keyboard()
         self.report: Report | None = None
-        self._is_simulated, self._was_paused = is_simulated, False
+        self._stack = stack
+        self._as_json = as_json
+        self._says_yes = says_yes
+        self._is_attended = is_attended
+        self._was_paused = False
+        self._terminal: Terminal | None = None
         self._progress = Progress()
         stack.callback(self._progress.close)
 
     def checked(self, report: Report) -> None:
         self.report = report
         if not self._as_json:
-            click.echo(format_report(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+            click.echo(format_brief(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
 
     def hear(self, line: str) -> None:
-        self._progress.say(line)
+        if self._terminal:
+            self._terminal.hear(
+                line, partial(show, err=True) if self._terminal.has_screen else self._progress.say
+            )
+        elif not line.startswith(dialog.PREFIX):
+            self._progress.say(line)
 
     def confirm(self, warning: str) -> bool:
         if self._says_yes:
@@ -52,11 +88,13 @@ class _Terminal(Attendant):
             return False
 
     def attach(self, printer: Printer) -> None:
-        self._progress.start(printer)
         if self.can_resume:
-            self._stack.callback(Keyboard(printer).close)
-        elif not self._is_simulated:
+            self._terminal = self._stack.enter_context(open_terminal(None, is_hurried=False))
+            printer.loop.call_every(POLL_S, partial(self._terminal.poll, _PrintingHost(printer)))
+        elif self._is_attended:
             printer.loop.call_every(_LOOK_S, lambda: self._tell_how_to_resume(printer))
+        if not (self._terminal and self._terminal.has_screen):
+            self._progress.start(printer)
 
     def _tell_how_to_resume(self, printer: Printer) -> None:
         is_paused = printer.state == "paused" and printer.is_idle and printer.fault is None
@@ -69,6 +107,7 @@ class _Terminal(Attendant):
 @click.argument("job")
 @options.machine_option
 @board_options
+@speed_option
 @click.option("--resume", is_flag=True, help="Carry on from where this job was interrupted.")
 @click.option(
     "--from-layer", type=click.IntRange(min=1), metavar="N", help="Start at this layer, on the part."
@@ -82,6 +121,7 @@ def command(
     machine: Machine,
     port: str | None,
     simulate: bool,
+    speed: int | None,
     resume: bool,
     from_layer: int | None,
     says_yes: bool,
@@ -93,26 +133,28 @@ def command(
 
     The exit status is 0 if it was printed to its end, 1 if not, and 2 for an unusable file or option.
     """
+    require_one_board(port, simulate, speed)
     source = JobSource(job)
     source.snapshot()
     placement = options.placement_of(source, machine, ignore, **placing)
     with ExitStack() as stack:
-        terminal = _Terminal(stack, as_json, says_yes, simulate)
+        owner = _Owner(stack, as_json, says_yes, is_attended=bool(speed) or not simulate)
         try:
             result = print_job(
                 source,
                 machine,
                 port=port,
                 simulate=simulate,
+                speed=speed,
                 placement=None if placement == Pose() else placement,
                 ignore=ignore,
                 resume=resume,
                 from_layer=from_layer,
-                attendant=terminal,
+                attendant=owner,
             )
         except HostError as error:
-            if as_json and terminal.report and error.exit_status == 1:
-                click.echo(PrintResult(terminal.report, "failed", str(error)).to_json())
+            if as_json and owner.report and error.exit_status == 1:
+                click.echo(PrintResult(owner.report, "failed", str(error)).to_json())
             raise
     with suppress(OSError):  # After SIGHUP there is no terminal.
         if as_json:

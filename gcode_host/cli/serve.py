@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 
 from gcode_host.cli import options
-from gcode_host.cli.board_options import board_options, require_one_board
-from gcode_host.errors import InputError
+from gcode_host.cli.board_options import board_options, require_one_board, speed_option
 from machines import load_machine
 
 
@@ -35,9 +34,7 @@ from machines import load_machine
     help="The only folder that jobs are read from. By default, [virtual_sdcard]'s path.",
 )
 @board_options
-@click.option(
-    "--speed", type=click.IntRange(1, 100), default=1, help="Run a simulated printer this many times as fast."
-)
+@speed_option
 @options.ignore_option
 def command(
     machine: str,
@@ -45,7 +42,7 @@ def command(
     jobs: Path | None,
     port: str | None,
     simulate: bool,
-    speed: int,
+    speed: int | None,
     ignore: tuple[str, ...],
 ) -> None:
     """Offer Klipper's API socket, so that Moonraker, Mainsail and Fluidd drive this host.
@@ -54,14 +51,13 @@ def command(
     """
     from gcode_host.server.service import Settings, serve
 
-    require_one_board(port, simulate)
-    if speed != 1 and not simulate:
-        raise InputError("--speed is for --simulate.")
+    require_one_board(port, simulate, speed)
     if not Path(machine).is_file():
         load_machine(machine)  # A file can be mended from the front end; a mistyped name cannot.
     # While a printer is open it handles the signals itself.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         serve(
-            Settings(machine, socket_path, jobs, port, simulate, speed, ignore), partial(click.echo, err=True)
+            Settings(machine, socket_path, jobs, port, simulate, speed or 1, ignore),
+            partial(click.echo, err=True),
         )

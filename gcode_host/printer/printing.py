@@ -89,6 +89,7 @@ def print_job(
     *,
     port: str | None = None,
     simulate: "bool | World" = False,
+    speed: float | None = None,
     placement: Pose | None = None,
     ignore: Iterable[str] = (),
     resume: bool = False,
@@ -97,6 +98,7 @@ def print_job(
 ) -> PrintResult:
     """Print a job, and return once the hotend is cool. A fault refuses it before the port is opened.
 
+    A simulated printer with a `speed` runs by the clock, so many times as fast, and its pauses wait.
     Raises `InputError` or `ConfigError` for unusable files, and `HostError` if the boards cannot be set up.
     """
     if port and simulate:
@@ -117,8 +119,9 @@ def print_job(
     if journalled and must_clear_bed and not attendant.confirm(_question(journalled, from_layer)):
         return PrintResult(report, "refused", f"{part_on_bed(journalled)} --resume carries on with it.")
     world = _world(machine) if simulate is True else simulate or None
+    is_attended = simulate is not True or speed is not None
     with open_printer(
-        machine, port, world or False, speed=None, is_attended=simulate is not True, ignore=checked.ignore
+        machine, port, world or False, speed=speed, is_attended=is_attended, ignore=checked.ignore
     ) as printer:
         _log.info(
             "Job %s, SHA-256 %s, %s, from %s",
@@ -135,7 +138,7 @@ def print_job(
         with handling_signals(printer) as signals:
             if may_print:
                 attendant.attach(printer)
-                _see_through(printer, attendant, resumes_pauses=simulate is True)
+                _see_through(printer, attendant, resumes_pauses=not is_attended)
             result = _result(report, printer, world)
             _log.info("%s at line %d. %s", result.outcome, result.line, result.message)
             signals.cool_down()

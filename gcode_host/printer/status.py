@@ -35,6 +35,9 @@ def _print_stats(machinery: Machinery) -> Fields:
         - attempt.started_s,
         "print_duration": attempt.times.printing_s,
         "filament_used": attempt.filament_mm,
+        # Klipper lacks these two.
+        "share_done": attempt.share_done,
+        "time_left": round(attempt.left_s),
     }
     if machinery.interpreter.session.peek(LayerCount).total_layer is None and attempt.job.layers:
         fields["info"] = asdict(LayerCount(attempt.layer, attempt.job.layers))

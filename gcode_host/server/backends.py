@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from gcode_host.errors import HostError
 from gcode_host.extras.configfile import Restart
 from gcode_host.printer.printer import Printer
 from gcode_host.server.endpoints import OnDone
-from gcode_host.server.jobs import JobStarter
+from gcode_host.server.jobs import JobStarter, open_job
 
 _BUILT_IN = {"description": "Built into gcode-host", "gcode": ""}
 # Front ends warn if the configuration lacks these, though here they need no section.
@@ -23,7 +24,7 @@ _EXPECTED_SECTIONS = {
 
 class Connected:
     def __init__(self, printer: Printer, folder: Path | None, ignore: tuple[str, ...]) -> None:
-        self.jobs = JobStarter(printer, folder, ignore)
+        self.jobs = JobStarter(printer, partial(open_job, folder), ignore)
         self._printer, self._status = printer, printer.interpreter.status
         written = {section.lower() for section in printer.machine.config}
         self._config = printer.machine.config | {

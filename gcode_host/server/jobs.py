@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from gcode_host.dryrun import format_report
+from gcode_host.dryrun.brief import format_brief
 from gcode_host.errors import HostError, InputError
 from gcode_host.extras.virtual_sdcard import ResetJob, StartJob
 from gcode_host.gcode.arguments import Arguments
@@ -53,12 +53,20 @@ def find_job(folder: Path | None, filename: str) -> Path:
     raise InputError(f"There is no file {filename[:200]} in {folder}.")
 
 
+def open_job(folder: Path | None, filename: str) -> JobSource:
+    source = JobSource(find_job(folder, filename))
+    source.name = filename.lstrip("/")
+    return source
+
+
 class JobStarter:
-    def __init__(self, printer: Printer, folder: Path | None, ignore: tuple[str, ...]) -> None:
+    def __init__(
+        self, printer: Printer, open_job: Callable[[str], JobSource], ignore: tuple[str, ...]
+    ) -> None:
         self.refusal: dict[str, Any] = {}
         """What `print_stats` shows while the last job named was one that did not start."""
         self._printer = printer
-        self._folder = folder
+        self._open_job = open_job
         self._ignore = ignore
         self._waiting: StartJob | None = None  # for the owner to say that the bed is clear
         performers = printer.machinery.performers
@@ -136,7 +144,7 @@ class JobStarter:
         shown = replace(
             report, faults=report.faults[:_SHOWN_FINDINGS], warnings=report.warnings[:_SHOWN_FINDINGS]
         )
-        self._printer.console.inform(format_report(shown))
+        self._printer.console.inform(format_brief(report if report.ok else shown))
         if loaded.job is None:
             first, count = report.faults[0], len(report.faults)
             more = f" The console lists more faults, {count} in all." if count > 1 else ""
@@ -150,8 +158,7 @@ class JobStarter:
         if resumes and journalled is None:
             raise InputError("No interrupted job is on record. Give FILENAME and LAYER to start on a layer.")
         filename = event.filename or (journalled.header.job if journalled else "")
-        source = JobSource(find_job(self._folder, filename))
-        source.name = filename.lstrip("/")
+        source = self._open_job(filename)
         source.snapshot()
         return load_job(
             source, self._printer.machine, Wish(None, self._ignore, resumes, layer), journalled, start

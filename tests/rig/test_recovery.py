@@ -79,7 +79,7 @@ def test_after_a_reset_nothing_happens_until_the_owner_presses_resume(rig, argum
             later = rig.trace()[events:]
             assert not np.isin(later["channel"][later["value"] != 0], (0, 1, 2, 3, HOTEND, BED)).any()
             assert later["value"][later["channel"] == HOTEND_FAN][-1] == 1
-            os.write(keyboard, b"r")
+            os.write(keyboard, b"RESUME\n")
             assert_finishes(rig, process)
         finally:
             process.kill()
