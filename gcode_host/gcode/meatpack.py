@@ -1,9 +1,11 @@
 """MeatPack: G-code with its fifteen commonest characters stored two to a byte."""
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
-from kinematics.jit import inlined, kernel
+from kinematics.jit import READ_ONLY, inlined, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -26,7 +28,7 @@ def unpack_meatpack(packed: bytes) -> bytes | None:
 
 
 @kernel
-def _unpack(packed: Bytes, text: Bytes) -> int:
+def _unpack(packed: Annotated[Bytes, READ_ONLY], text: Bytes) -> int:
     packing = spaces_dropped = False
     read = written = 0
     while read < len(packed):

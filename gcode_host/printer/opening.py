@@ -4,24 +4,17 @@ import gc
 import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
-from operator import mul
+from functools import cache
 from typing import TYPE_CHECKING
 
 from gcode_host.extras import EXTRAS, new_interpreter
+from gcode_host.kernels import load_printer_kernels
 from gcode_host.link.loop import Loop
-from gcode_host.motion.direct import DirectMove
-from gcode_host.motion.mesh import build_mesh, uncorrected_z
-from gcode_host.motion.moves import Chunk
-from gcode_host.motion.steppers import BoardTiming
-from gcode_host.motion.timeline import Timeline
 from gcode_host.printer.hardware.connectors import real_hardware
 from gcode_host.printer.hardware.hardware import Hardware
-from gcode_host.printer.hardware.setup import plan_boards
 from gcode_host.printer.log import log_path, logging_to
 from gcode_host.printer.player import LIVE, UNATTENDED
 from gcode_host.printer.printer import Printer
-from gcode_host.sim.dictionary import simulated_dictionary
 from machines import Machine
 
 if TYPE_CHECKING:
@@ -46,7 +39,7 @@ def open_printer(
     """
     machine.require_printable()
     with logging_to(log_path(bool(simulate)), machine):
-        load_kernels(machine)
+        _load_ahead(machine, bool(simulate))
         _freeze_objects()
         hardware = _simulated_hardware(machine, simulate, speed) if simulate else real_hardware(machine, port)
         try:
@@ -70,31 +63,14 @@ def _freeze_objects() -> None:
     gc.freeze()
 
 
-def load_kernels(machine: Machine) -> None:
-    """Run everything once that would otherwise be compiled or imported while heaters and motors wait."""
+def _load_ahead(machine: Machine, is_simulated: bool) -> None:
+    """All that would otherwise be compiled or imported while heaters and motors wait."""
     importlib.import_module("gcode_host.gcode.macros.sandbox")
-    dictionaries = {board.name: simulated_dictionary(machine, board.name) for board in machine.boards}
-    boards = {name: BoardTiming(each, partial(mul, each.clock_hz)) for name, each in dictionaries.items()}
-    timeline = Timeline(machine, plan_boards(machine, dictionaries, EXTRAS).steppers, boards)
-    interpreter = new_interpreter(machine)
-    interpreter.toolhead.set_homed()
-    for _ in interpreter.run_script("STATUS", ""):
+    if is_simulated:
+        importlib.import_module("gcode_host.sim.world")
+    load_printer_kernels()
+    for _ in new_interpreter(machine).run_script("STATUS", ""):  # builds the parser
         pass
-    x_mm, y_mm, z_mm = interpreter.toolhead.home_mm
-    for _ in interpreter.move(10.0, Z=z_mm - 1):
-        pass
-    timeline.add(Chunk(interpreter.take_chunk().moves))
-    timeline.finish()
-    timeline.start(0.0)
-    while stretch := timeline.next_stretch():
-        timeline.steppers.payloads(stretch)
-    delta = timeline.limits.delta
-    delta.forward(delta.inverse((x_mm, y_mm, z_mm - 1)))
-    DirectMove(1.0, 10.0, 100.0).payloads(
-        dictionaries["mcu"], [(0, 10, False)], 0, dictionaries["mcu"].clock_hz
-    )
-    if machine.bed_mesh:
-        uncorrected_z(build_mesh([[0.1] * 3] * 3, (-1.0, -1.0), (1.0, 1.0)), 0.0, 0.0, 0.0)
 
 
 def _simulated_hardware(machine: Machine, simulate: "bool | World", speed: float | None) -> Hardware:
