@@ -46,8 +46,8 @@ static void outputs_changed(void)
 {
     set_motor_supply(!faulty(F_SUPPLY) && (!opt.switched_supply || driven_high(SUPPLY_PIN)));
     for (int i = 0; i < 4; i++) {
-        set_driver_pins(i, driven_high(motor_pins[i].step), driven_high(motor_pins[i].dir),
-                        driven_low(motor_pins[i].enable));
+        int step = driven_high(motor_pins[i].step) ? 1 : driven_low(motor_pins[i].step) ? 0 : FLOATING;
+        set_driver_pins(i, step, driven_high(motor_pins[i].dir), driven_low(motor_pins[i].enable));
         set_power(i, driven_high(power_pins[i]));
     }
     set_driver_uart_level(!driven_low(UART_TX_PIN));

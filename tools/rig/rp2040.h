@@ -28,6 +28,8 @@ void poll_usb(void);
 
 /* ---- tmc2209.c: four drivers, A, B, C and the extruder, on one UART ---- */
 
+enum { FLOATING = -1 };
+
 void set_motor_supply(int on);
 void set_driver_pins(int motor, int step, int dir, int enable_low);
 void set_driver_uart_level(int level);

@@ -76,7 +76,9 @@ void set_driver_pins(int motor, int step, int dir, int enable_low)
     struct driver *driver = &drivers[motor];
     driver->enable_low = enable_low;
     update_bridges(motor);
-    if (step != driver->step_level && (step || driver->registers[CHOPCONF] & BIT(DEDGE)))
+    if (step == FLOATING)
+        step = 0; /* a reset lets go of the pin and of ENN at once, which loses no step */
+    else if (step != driver->step_level && (step || driver->registers[CHOPCONF] & BIT(DEDGE)))
         take_step(motor, dir ? -1 : 1);
     driver->step_level = step;
 }
