@@ -82,7 +82,7 @@ def install(interpreter: Interpreter) -> None:
     interpreter.session.declare(SetDriverField)
     for stepper in interpreter.machine.steppers:
         if driver := stepper.driver:
-            hold_a = driver.hold_current_a or driver.run_current_a
+            hold_a = driver.hold_current_a or MAX_CURRENT_A[driver.chip]
             interpreter.session.keep(SetDriverCurrent(stepper.name, driver.run_current_a, hold_a))
             interpreter.status.objects[f"{driver.chip} {stepper.name}"] = partial(
                 _status, interpreter, stepper.name
@@ -98,7 +98,7 @@ def install(interpreter: Interpreter) -> None:
 def _status(interpreter: Interpreter, stepper: str) -> Fields:
     currents = interpreter.session.last(SetDriverCurrent, stepper)
     unknown = dict.fromkeys(("mcu_phase_offset", "phase_offset_position", "drv_status", "temperature"))
-    return {"run_current": currents.run_a, "hold_current": currents.hold_a, **unknown}
+    return {"run_current": currents.run_a, "hold_current": min(currents.hold_a, currents.run_a), **unknown}
 
 
 def _driver(interpreter: Interpreter, arguments: Arguments) -> tuple[str, Driver]:

@@ -185,6 +185,17 @@ class Board:
                 self._read_shutdown_reason()
                 raise self.why_silent("clear_shutdown")
 
+    def lift_shutdown(self) -> None:
+        """Let a board that was stopped take commands. Its outputs keep their safe values.
+
+        It still counts as shut down, so no device sends to it, and it must be cleared as usual to run again.
+        """
+        if self._read_state()["is_shutdown"]:
+            self.send("clear_shutdown")
+
+    def restore_shutdown(self) -> None:
+        self.send("emergency_stop")
+
     @property
     def is_stopped(self) -> bool:
         """Whether it has lost its configuration, shut down, or been told to."""

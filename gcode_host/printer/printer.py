@@ -227,7 +227,7 @@ class Printer:
             self.wait_for(self.stop)
         if hardware.fault and all(board.is_stopped for board in boards):
             if all(board.is_configured for board in boards):
-                self.console.inform("The hotend fan stays on, and the towers hold.")
+                self.console.inform(f"The hotend fan stays on. {hardware.holding.describe()}")
             return
         if hardware.is_hotend_hot:
             self.console.inform("Waiting for the hotend to cool.")

@@ -80,6 +80,9 @@ class Wiring:
             stepper, driver, motor, (phase and phase.trigger_phase) or 0
         )
         self.boards[stepper.step_pin.board].on_power_loss.append(chip.lose_power)
+        if enable := stepper.enable_pin:
+            pin = self.pin(enable)
+            pin.listeners.append(lambda: None if share_on(pin, enable.inverted) else chip.disable())
         bus = driver.bus
         if isinstance(bus, devices.Uart):
             selects = [self.pin(wire) for wire in bus.select_pins]

@@ -3,7 +3,6 @@
 from gcode_host.errors import InputError
 from gcode_host.extras import EXTRAS
 from gcode_host.link.loop import Loop
-from gcode_host.link.serial_port import SerialConnector, SystemClock
 from gcode_host.printer.hardware.hardware import Hardware
 from machines.model import Machine
 from machines.sections.mcu import Board
@@ -11,10 +10,14 @@ from machines.sections.mcu import Board
 
 def real_hardware(machine: Machine, port: str | None = None) -> Hardware:
     """Not yet connected, with a loop of its own. `port` takes the place of the main board's `serial`."""
+    from gcode_host.link.serial_port import SerialConnector, SystemClock  # POSIX only
+
     machine.require_printable()
     connectors = {
         board.name: SerialConnector(
-            port if port and board.name == "mcu" else _configured_port(board), board.baud
+            port if port and board.name == "mcu" else _configured_port(board),
+            board.baud,
+            board.restart_method,
         )
         for board in machine.boards
     }

@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 
 _READABLE = (tmc.GCONF, tmc.CHOPCONF)
 _GSTAT_FLAGS = 0b111
+_GSTAT_RESET = 0b001
 _CONFIRMATIONS = 3
 _MICROSTEP_COUNTS = 1024
 _MOST_CURRENT_A = {"tmc2208": 2.0, "tmc2209": 2.0, "tmc5160": 10.0}
@@ -50,6 +51,11 @@ class Driver:
         self._is_chopping = False
         self._is_polling = False
         self._drv_status: dict[str, int] | None = None
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether it has confirmed its settings."""
+        return tmc.CHOPCONF in self._written
 
     def prepare(self, is_chopping: bool) -> None:
         """Bring the driver to the wanted settings, whatever has happened to it, and check it. This waits."""
@@ -90,9 +96,20 @@ class Driver:
         phases = 4 * self._stepper.microsteps
         return math.floor(count * phases / _MICROSTEP_COUNTS + 0.5) % phases
 
-    def check(self) -> None:
+    def check(self, may_have_reset: bool = False) -> None:
         """Raise the driver's fault, if it has one. This waits."""
-        self._wait_for(self._check())
+        if not (may_have_reset and self.read_register(tmc.GSTAT) & _GSTAT_RESET):
+            self._wait_for(self._check())
+
+    def answers(self) -> bool:
+        """This waits."""
+        try:
+            self.read_register(tmc.GSTAT)
+        except HardwareFault as fault:
+            if fault.kind is not FaultKind.DRIVER:
+                raise
+            return False
+        return True
 
     def poll(self) -> None:
         if self._board.is_running and not self._is_polling:
@@ -143,9 +160,15 @@ class Driver:
     def _prepare(self) -> Exchange[None]:
         if not self._written or (yield from self._bus.read(tmc.GSTAT)) & _GSTAT_FLAGS:
             self._written.clear()
+            yield from self._clear_shorts()
             yield from self._bus.write(tmc.GSTAT, _GSTAT_FLAGS)
         yield from self._write_changes()
         yield from self._check()
+
+    def _clear_shorts(self) -> Exchange[None]:
+        """The flag outlasts the short until the driver is switched off. A lasting one trips again."""
+        if tmc.SHORTS & self.registers.decode_status((yield from self._bus.read(tmc.DRV_STATUS))).keys():
+            yield from self._bus.write(tmc.CHOPCONF, self.registers.values(is_chopping=False)[tmc.CHOPCONF])
 
     def _write_changes(self) -> Exchange[None]:
         for address, value in self._in_safe_order(self.registers.values(self._is_chopping)):

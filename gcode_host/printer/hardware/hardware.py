@@ -14,6 +14,8 @@ from gcode_host.link.board import Board
 from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.link.loop import Loop, Timer
 from gcode_host.printer.hardware.boards import Boards
+from gcode_host.printer.hardware.holding import Holding
+from gcode_host.printer.hardware.motors import Motor
 from gcode_host.printer.hardware.parts import Parts
 from gcode_host.printer.hardware.plain_moves import Guard, ShouldStop, never
 from gcode_host.printer.hardware.setup import Setup, plan_boards
@@ -32,7 +34,8 @@ _COOL_C, _LOWEST_COOL_C = 50.0, 40.0
 class Hardware:
     setup: Setup
     parts: Parts
-    """Both exist from `identify` on."""
+    holding: Holding
+    """These exist from `identify` on."""
 
     def __init__(
         self,
@@ -74,6 +77,7 @@ class Hardware:
                 remember_dictionary(self.machine.path, name, dictionary)
         self.setup = plan_boards(self.machine, dictionaries, self._extras)
         self.parts = Parts(self.machine, self.setup, self.boards, self._while_sensing, self._extras)
+        self.holding = Holding(self.setup, self.parts, self.boards)
         self.dictionaries = dictionaries
 
     def connect(self, reset: bool = False) -> None:
@@ -91,6 +95,7 @@ class Hardware:
         try:
             if self._is_started:
                 self._leave_safe()
+                self.holding.release_unverified()
         finally:
             self._stop_timers()
             for board in self.boards.by_name.values():
@@ -216,7 +221,7 @@ class Hardware:
         self.boards.fault = None
         with self._reporting_faults(fault):
             if must_restart:
-                self._restart(reset, check_drivers=fault.recoverable)
+                self._restart(reset, check_drivers=fault.recoverable and not reset)
             else:
                 self._carry_on()
         self.interrupted_targets_c = {}
@@ -250,11 +255,9 @@ class Hardware:
         holding = {board for board in boards if self._revive(board, reset)}
         if len(holding) < len(boards):
             self.parts.homing.forget(has_rebooted=True)
-        for motor in self.parts.motors.values():
-            # A driver cannot be asked while its board is shut down, and its fault must not be cleared unseen.
-            if check_drivers and motor.is_enabled and motor.driver is not None and not reset:
-                motor.driver.check()
-        self._start(holding)
+        # A driver cannot be asked while its board is shut down, and its fault must not be cleared unseen.
+        to_check = [motor for motor in self.parts.motors.values() if check_drivers and motor.is_enabled]
+        self._start(holding, to_check)
 
     def _revive(self, board: Board, reset: bool) -> bool:
         """True if its towers have been holding throughout."""
@@ -268,11 +271,11 @@ class Hardware:
             return True
         return self._configure(board, reset)
 
-    def _start(self, holding: set[Board]) -> None:
+    def _start(self, holding: set[Board], to_check: Sequence[Motor] = ()) -> None:
         self.boards.align_clocks(self.setup)
         self.boards.clear_steps()
         self._is_started = True
-        self.parts.start(holding)
+        self.parts.start(holding, to_check)
         self._timers.append(self.loop.call_every(1.0, self.parts.every_second))
         self.boards.require_ready()
 

@@ -66,6 +66,11 @@ class Motor:
         if self.driver is not None:
             self.driver.prepare(is_chopping=self.is_enabled or self._has_own_pin)
 
+    def release_line(self) -> None:
+        """Release it by its enable pin, with every motor that shares that. Its driver may be out of reach."""
+        for motor in self._line.motors if self._line else ():
+            motor._switch(False)
+
     def position_steps(self) -> int:
         """The steps that the board has really made since it was configured, forward less backward."""
         return self._forward(self.board.query("stepper_get_position", "stepper_position", oid=self.setup.oid))

@@ -36,6 +36,7 @@ _log = logging.getLogger(__name__)
 
 _FIRST_READINGS_S = 3.0
 _INPUTS_SETTLE_S = 0.35
+_SUPPLY_RISES_S = 5.0
 
 
 class Device(Protocol):
@@ -84,7 +85,7 @@ class Parts:
         self.loop = boards.loop
         self._setup = setup
         self._boards = boards
-        self._exchanges = {name: Exchanges(board) for name, board in boards.by_name.items()}
+        self._exchanges = {name: Exchanges(board, self.loop) for name, board in boards.by_name.items()}
         self._lines: dict[OutputSetup, EnableLine] = {}
         self._seconds = 0
         self.outputs = {
@@ -138,7 +139,7 @@ class Parts:
         place = self._setup.tachometers[fan.section]
         return Tachometer(fan, self._board(place.board), place.oid, self.loop)
 
-    def start(self, holding_boards: set[Board]) -> None:
+    def start(self, holding_boards: set[Board], to_check: Iterable[Motor]) -> None:
         """Holding boards come out of a shutdown, which left their towers enabled; others from a reset."""
         towers = [carriage.motor for carriage in self.homing.carriages]
         for motor in self.motors.values():
@@ -152,9 +153,14 @@ class Parts:
         self._start_inputs()
         self._wait_for_first_readings()
         self.update_devices()
-        self._prepare_drivers()
+        self._prepare_drivers([motor.driver for motor in to_check if motor.driver is not None])
         if self.probe is not None and self.probe.bltouch is not None:
             self.probe.bltouch.restart()
+
+    def pins_switched_by_shutdown(self) -> list[str]:
+        """Their sections. Nothing in a configuration says whether one of them powers the motors."""
+        pins = self.machine.output_pins.values()
+        return [pin.section for pin in pins if self.outputs[pin.section].value != pin.shutdown_value]
 
     def every_second(self) -> None:
         for sensor in self.sensors.values():
@@ -211,9 +217,15 @@ class Parts:
             missing = next(sensor for sensor in needed if not sensor.is_trusted)
             raise HardwareFault(FaultKind.THERMAL, f"No temperature comes from [{missing.config.section}].")
 
-    def _prepare_drivers(self) -> None:
+    def _prepare_drivers(self, to_check: list[Driver]) -> None:
         pins = [self.outputs[pin.section] for pin in self.machine.output_pins.values()]
         self._boards.wait_until(lambda: all(pin.is_settled() for pin in pins))
+        may_have_reset = bool(self.pins_switched_by_shutdown())
+        supplied_s = self.loop.now_s() + _SUPPLY_RISES_S
+        for driver in to_check:
+            while may_have_reset and not driver.answers() and self.loop.now_s() < supplied_s:
+                self._boards.require_ready()
+            driver.check(may_have_reset)
         for motor in self.motors.values():
             try:
                 motor.prepare_driver()

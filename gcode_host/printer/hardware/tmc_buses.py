@@ -1,21 +1,24 @@
 """Reading and writing a Trinamic driver's registers, over UART or SPI.
 
 An exchange takes several round trips, and must not hold up the loop. So it is a generator, which yields each
-transfer and is sent its response.
+transfer and is sent its response, or yields a pause.
 """
 
 from collections import deque
 from collections.abc import Callable, Generator
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gcode_host.link.board import Board
 from gcode_host.link.faults import HardwareFault
+from gcode_host.link.loop import Loop
 from gcode_host.printer.hardware.setup import DriverSetup
 from gcode_host.printer.hardware.tmc_registers import IFCNT
 from gcode_host.protocol.dictionary import Fields
 
 _ATTEMPTS = 5
+_PAUSES_S = (0.05, 0.1, 0.25)  # between rounds of attempts, to outlast a burst of noise
 _WRITE = 0x80
 _UART_SYNC = 0xF5
 _UART_REPLY_START = bytes((0x05, 0xFF))
@@ -30,12 +33,26 @@ class Transfer(NamedTuple):
     oid: int
 
 
+class Pause(NamedTuple):
+    duration_s: float
+
+
 Result = TypeVar("Result")
-Exchange = Generator[Transfer, Fields, Result]
+Exchange = Generator[Transfer | Pause, Fields, Result]
 
 
 class NoAnswer(Exception):
     """The board answers, but the driver does not."""
+
+
+def _patiently(attempt: Callable[[], Exchange[Result]]) -> Exchange[Result]:
+    for pause_s in (*_PAUSES_S, None):
+        for _ in range(_ATTEMPTS):
+            with suppress(NoAnswer):
+                return (yield from attempt())
+        if pause_s is not None:
+            yield Pause(pause_s)
+    raise NoAnswer
 
 
 class Bus(Protocol):
@@ -48,8 +65,9 @@ class Bus(Protocol):
 class Exchanges:
     """Runs one board's exchanges in turn, because its drivers may share wires."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, loop: Loop) -> None:
         self._board = board
+        self._loop = loop
         self._queue: deque[tuple[Exchange[Any], Callable[[Any], object]]] = deque()
 
     def submit(self, exchange: Exchange[Result], on_done: Callable[[Result | HardwareFault], object]) -> None:
@@ -64,15 +82,18 @@ class Exchanges:
         else:
             self._advance(lambda: exchange.send(fields))
 
-    def _advance(self, resume: Callable[[], Transfer]) -> None:
+    def _advance(self, resume: Callable[[], Transfer | Pause]) -> None:
         try:
-            transfer = resume()
+            wanted = resume()
         except StopIteration as end:
             self._finish(end.value)
         except HardwareFault as fault:
             self._finish(fault)
         else:
-            self._board.queries.ask(*transfer, self._on_reply)
+            if isinstance(wanted, Pause):
+                self._loop.call_later(wanted.duration_s, partial(self._on_reply, {}))
+            else:
+                self._board.queries.ask(*wanted, self._on_reply)
 
     def _finish(self, outcome: object) -> None:
         _, on_done = self._queue.popleft()
@@ -103,23 +124,26 @@ class UartBus:
         self._board, self._setup, self._address = board, setup, address
 
     def read(self, register: int) -> Exchange[int]:
-        for _ in range(_ATTEMPTS):
-            request = bytes((_UART_SYNC, self._address, register))
-            reply = (yield self._transfer(request, _UART_REPLY_BYTES))["read"]
-            bits = int.from_bytes(reply, "little")
-            value = bytes(bits >> _UART_FRAME_BITS * index + 1 & 0xFF for index in range(3, 7))
-            if reply == uart_bits(_UART_REPLY_START + bytes((register,)) + value):
-                return int.from_bytes(value)
-        raise NoAnswer
+        return _patiently(partial(self._read_once, register))
 
     def write(self, register: int, value: int) -> Exchange[None]:
         datagram = bytes((_UART_SYNC, self._address, register | _WRITE)) + value.to_bytes(4)
-        for _ in range(_ATTEMPTS):
-            writes = yield from self.read(IFCNT)
-            yield self._transfer(datagram, 0)
-            if (yield from self.read(IFCNT)) != writes:
-                return
-        raise NoAnswer
+        return _patiently(partial(self._write_once, datagram))
+
+    def _read_once(self, register: int) -> Exchange[int]:
+        request = bytes((_UART_SYNC, self._address, register))
+        reply = (yield self._transfer(request, _UART_REPLY_BYTES))["read"]
+        bits = int.from_bytes(reply, "little")
+        value = bytes(bits >> _UART_FRAME_BITS * index + 1 & 0xFF for index in range(3, 7))
+        if reply != uart_bits(_UART_REPLY_START + bytes((register,)) + value):
+            raise NoAnswer
+        return int.from_bytes(value)
+
+    def _write_once(self, datagram: bytes) -> Exchange[None]:
+        writes = yield from self._read_once(IFCNT)
+        yield self._transfer(datagram, 0)
+        if (yield from self._read_once(IFCNT)) == writes:
+            raise NoAnswer
 
     def _transfer(self, datagram: bytes, reply_bytes: int) -> Transfer:
         encode, oid = self._board.dictionary.encode, self._setup.oid
@@ -143,13 +167,14 @@ class SpiBus:
         self._after = (chain_position - 1) * _SPI_DATAGRAM_BYTES
 
     def read(self, register: int) -> Exchange[int]:
-        return (yield from self._exchange(register, 0))
+        return _patiently(partial(self._exchange, register, 0))
 
     def write(self, register: int, value: int) -> Exchange[None]:
-        for _ in range(_ATTEMPTS):
-            if (yield from self._exchange(register | _WRITE, value)) == value:
-                return
-        raise NoAnswer
+        return _patiently(partial(self._write_once, register, value))
+
+    def _write_once(self, register: int, value: int) -> Exchange[None]:
+        if (yield from self._exchange(register | _WRITE, value)) != value:
+            raise NoAnswer
 
     def _exchange(self, address: int, value: int) -> Exchange[int]:
         encode = self._board.dictionary.encode

@@ -18,7 +18,10 @@ GSTAT_PROBLEMS = (
 )
 _CLOCK_HZ = 12e6
 _LONGEST_TSTEP = (1 << 20) - 1
-_FULL_SCALE_V, _SENSITIVE_FULL_SCALE_V = 0.325, 0.180
+_TMC5160_FULL_SCALE_V = 0.325
+# The data sheets say 0.325 V here too. Owners have tuned their currents under Klipper, which takes 0.32 V.
+_FULL_SCALE_V = 0.32
+_SENSITIVE_FULL_SCALE_V = 0.180
 _INTERNAL_OHM = 0.020
 _LEAST_GLOBAL_SCALER = 32
 
@@ -121,6 +124,7 @@ STATUS_PROBLEMS = {
     "s2vsa": "coil A is shorted to the supply",
     "s2vsb": "coil B is shorted to the supply",
 }
+SHORTS = frozenset(("s2ga", "s2gb", "s2vsa", "s2vsb"))  # flagged until the driver is switched off
 _FIELDS_THAT_CHANGE_MOTION = ("mres", "dedge", "shaft", "mstep_reg_select")
 
 
@@ -211,7 +215,7 @@ class Registers:
     def _full_scale_a(self) -> float:
         ohm = self._driver.sense_resistor_ohm
         if self._is_5160:
-            return (self.fields["globalscaler"] or 256) / 256 * _FULL_SCALE_V / ohm / math.sqrt(2)
+            return (self.fields["globalscaler"] or 256) / 256 * _TMC5160_FULL_SCALE_V / ohm / math.sqrt(2)
         volts = _SENSITIVE_FULL_SCALE_V if self.fields["vsense"] else _FULL_SCALE_V
         return volts / (ohm + _INTERNAL_OHM) / math.sqrt(2)
 

@@ -65,6 +65,7 @@ class Recovery:
             self._give_up(fault, obstacle)
         if fault.kind is FaultKind.REBOOTED and hardware.is_hotend_hot:
             self._hold_safe(fault)
+        hardware.holding.release_unverified()
 
     def note_cleared(self) -> None:
         if self._hardware.fault is None:

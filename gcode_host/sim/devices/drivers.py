@@ -68,10 +68,16 @@ class DriverChip:
         self.registers = self._model.readable | {GSTAT: _GSTAT_RESET, IFCNT: 0, GLOBAL_SCALER: 0}
         self.registers[IHOLD_IRUN] = 0 if self._driver.chip == "tmc5160" else 0x11F10
         self._fault: DriverFault | None = None
+        self._has_shorted = False
         self._act()
 
     def set_fault(self, fault: DriverFault | None) -> None:
         self._fault = fault
+        self._act()
+
+    def disable(self) -> None:
+        """Its enable pin has gone inactive."""
+        self._has_shorted = False
         self._act()
 
     @property
@@ -97,6 +103,7 @@ class DriverChip:
             return (count if self._stepper.dir_pin.inverted else 1023 - count) % 1024
         if address == DRV_STATUS:
             fault = 1 << self._model.fault_bits[self._fault] if self._fault else 0
+            fault |= self._has_shorted << self._model.fault_bits["short_to_ground"]
             return fault | (self.registers[IHOLD_IRUN] >> 8 & 31) << 16
         return self.registers[address] if address in self._model.readable or address in (GSTAT, IFCNT) else 0
 
@@ -109,10 +116,12 @@ class DriverChip:
         self._act()
 
     def _act(self) -> None:
-        has_tripped = self._fault in ("overtemperature", "short_to_ground")
+        chopper = self.registers[CHOPCONF]
+        # A short stays flagged until the driver is switched off.
+        self._has_shorted = self._fault == "short_to_ground" or (self._has_shorted and bool(chopper & 15))
+        has_tripped = self._has_shorted or self._fault == "overtemperature"
         if has_tripped:
             self.registers[GSTAT] |= _GSTAT_ERROR
-        chopper = self.registers[CHOPCONF]
         sign = -1 if self.registers[GCONF] >> self._model.shaft_bit & 1 else 1
         self._motor.set_driver_mode(
             sign * self._stepper.microsteps / self.microsteps, bool(chopper >> 29 & 1)

@@ -6,6 +6,7 @@ from gcode_host.printer.hardware.tmc_buses import uart_crc
 from gcode_host.printer.hardware.tmc_registers import Registers
 from gcode_host.sim.world import World
 from tests.printer.hardware.support import connected, hardware_in, heat, machine_with, run
+from tests.printer.support import bench
 
 STEPPERS = ("stepper_a", "stepper_b", "stepper_c", "extruder")
 SOFT_SPI = "spi_software_sclk_pin: PC1\nspi_software_mosi_pin: PC2\nspi_software_miso_pin: PC3"
@@ -73,7 +74,7 @@ def test_each_driver_gets_its_own_settings_and_moves_true(bus, chip, firmware):
     hardware.home()
     hardware.force_move("extruder", 10, 20)
     assert [world.drivers[name].run_current_a for name in STEPPERS] == pytest.approx(
-        [0.6, 0.9, 1.2, 1.5], rel=0.03
+        [0.6, 0.9, 1.2, 1.5], rel=0.035
     )
     assert [world.drivers[name].microsteps for name in STEPPERS] == [16, 64, 16, 16]
     assert world.filament_mm == pytest.approx(10) and world.nozzle_mm[2] == pytest.approx(295.6, abs=0.02)
@@ -137,6 +138,86 @@ def test_a_drivers_fault_is_not_cleared_along_with_a_timing_shutdown():
     hardware.clear_fault()
     hardware.home()
     assert world.drivers["stepper_a"].microsteps == 16
+
+
+@pytest.mark.parametrize("bus", ["one wire", "spi"])
+def test_a_burst_of_lost_replies_is_no_fault(bus):
+    hardware, world = connected(drivers(bus))
+    hardware.enable_motors()
+    chip = world.drivers["stepper_b"]
+    chip.is_connected = False
+    world.at(world.now_s() + 0.35, lambda: setattr(chip, "is_connected", True))
+    hardware.parts.drivers["stepper_b"].check()
+    assert chip.is_connected and hardware.fault is None
+
+
+@pytest.mark.parametrize("bus", ["one wire", "spi"])
+def test_a_short_that_has_been_mended_is_cleared_by_a_restart(bus):
+    hardware, world = connected(drivers(bus))
+    hardware.home()
+    world.drivers["stepper_b"].set_fault("short_to_ground")
+    with pytest.raises(HardwareFault, match="shorted"):
+        run(hardware, 3)
+    with pytest.raises(HardwareFault, match="shorted"):
+        hardware.clear_fault()
+    world.drivers["stepper_b"].set_fault(None)
+    assert not world.motors["stepper_b"].is_enabled
+    hardware.clear_fault()
+    hardware.home()
+    assert world.nozzle_mm[2] == pytest.approx(295.6, abs=0.02)
+
+
+@pytest.mark.parametrize(("hold", "hold_scale"), [("", 25), ("hold_current: 0.5", 8)])
+def test_the_hold_current_follows_the_run_current_unless_it_is_given(hold, hold_scale):
+    with bench(f"[tmc2209 stepper_a]\nuart_pin: PC0\nrun_current: 0.6\n{hold}") as it:
+        it.printer.execute("SET_TMC_CURRENT STEPPER=stepper_a CURRENT=1.4")
+        it.run_for(1)
+        # 1.4 A is 25.7 thirty-seconds of what Klipper takes for full scale, and 25.3 by the data sheet.
+        assert it.world.drivers["stepper_a"].registers[0x10] & 0xFFFF == 25 << 8 | hold_scale
+
+
+def towers_enabled(world):
+    world.run_for(5)
+    return [world.motors[name].is_enabled for name in STEPPERS[:3]]
+
+
+@pytest.mark.parametrize("has_open_sensor", [False, True])
+@pytest.mark.parametrize("silent", [STEPPERS[1:2], STEPPERS])
+def test_a_failed_connection_leaves_the_towers_free(silent, has_open_sensor):
+    machine = machine_with(drivers("one wire") + "[heater_bed]\nmin_temp: 40" * has_open_sensor)
+    world = World(machine)
+    for name in silent:
+        world.drivers[name].is_connected = False
+    hardware = hardware_in(world, machine)
+    with pytest.raises(HardwareFault, match="heater_bed" if has_open_sensor else "does not answer"):
+        hardware.connect()
+    hardware.close()
+    assert towers_enabled(world) == [False] * 3
+
+
+@pytest.mark.parametrize("bus", ["one wire", "spi"])
+@pytest.mark.parametrize(
+    ("names", "mishap", "holds"),
+    [
+        (STEPPERS, lambda chip: chip.lose_power(), True),
+        (STEPPERS[1:2], lambda chip: setattr(chip, "is_connected", False), True),
+        (STEPPERS, lambda chip: (chip.lose_power(), setattr(chip, "is_connected", False)), False),
+    ],
+    ids=["supply dips", "one wire breaks", "supply goes"],
+)
+def test_after_a_drivers_fault_the_towers_hold_only_at_their_own_current(bus, names, mishap, holds):
+    hardware, world = connected(drivers(bus))
+    hardware.home()
+    for name in names:
+        mishap(world.drivers[name])
+    with pytest.raises(HardwareFault):
+        run(hardware, 3)
+    hardware.close()
+    assert towers_enabled(world) == [holds] * 3
+    assert (hardware.holding.describe() == "The towers hold.") == holds
+    if holds:
+        currents_a = [world.drivers[name].run_current_a for name in STEPPERS[:3]]
+        assert currents_a == pytest.approx([0.6, 0.9, 1.2], rel=0.04)
 
 
 def test_motors_on_one_enable_pin_are_released_singly_by_their_drivers():
