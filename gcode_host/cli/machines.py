@@ -1,5 +1,6 @@
 """`gcode-host machines`"""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,10 +9,12 @@ import click
 import msgspec
 
 from machines import Machine, load_machine, profile_names
-from machines.section import Remark
+from machines.section import Remark, Script
 
 _LABEL_WIDTH = 12
 _MOST_NAMES = 6
+_TEMPLATE_CODE = re.compile(r"\{%.*?%\}|\{#.*?#\}|\{[^{}]*\}", re.DOTALL)
+_CALL = re.compile(r"^[ \t]*([A-Z_]{2}\w*)(?=\s|;|$)", re.MULTILINE | re.IGNORECASE)
 
 
 @click.command("machines")
@@ -49,6 +52,7 @@ def _report(machine: Machine) -> Iterator[str]:
     for title, remarks in (
         ("Ignored:", machine.ignored),
         ("Macros that do not compile, and will fail if called:", tuple(_broken_macros(machine))),
+        ("Calls to commands that no longer exist, which are skipped:", tuple(_gone_calls(machine))),
         ("Not supported:", machine.unsupported),
     ):
         if remarks:
@@ -77,9 +81,31 @@ def _for_the_slicer(machine: Machine) -> Iterator[str]:
     yield from (f"  {label:<{_LABEL_WIDTH}}{text}" for label, text in rows)
 
 
+def _scripts(machine: Machine) -> list[Script]:
+    scripts = [each.script for each in machine.macros.values()]
+    scripts += [each.script for each in machine.delayed_gcodes.values()]
+    others = [machine.idle_timeout.script, machine.homing_override and machine.homing_override.script]
+    for sensor in machine.filament_sensors.values():
+        others += [sensor.on_runout, sensor.on_insert]
+    return scripts + [script for script in others if script]
+
+
+def _gone_calls(machine: Machine) -> Iterator[Remark]:
+    """Those that are written out. A name that a template makes up shows only in `check`."""
+    from gcode_host.extras import new_interpreter
+    from gcode_host.gcode.unknown_commands import is_gone
+
+    known = {*new_interpreter(machine).handlers, "RECOVER_JOB", "FORGET_JOB"}
+    for script in _scripts(machine):
+        text = _TEMPLATE_CODE.sub(lambda code: "{}" + "\n{}" * code[0].count("\n"), script.text)
+        calls = {call[1].upper(): text.count("\n", 0, call.start(1)) + 1 for call in _CALL.finditer(text)}
+        for name, line in calls.items():
+            if name not in known and is_gone(name, machine):
+                yield Remark(script.origin, None, name, script.file, script.file_line(line))
+
+
 def _broken_macros(machine: Machine) -> Iterator[Remark]:
-    scripts = [macro.script for macro in machine.macros.values()]
-    scripts += [delayed.script for delayed in machine.delayed_gcodes.values()]
+    scripts = _scripts(machine)
     if not scripts:
         return
     from gcode_host.gcode.macros.sandbox import Sandbox, TemplateFailure

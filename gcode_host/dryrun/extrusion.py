@@ -1,7 +1,7 @@
 """The kernel that watches for too much flow, E that goes nowhere, and Z under the bed."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -132,7 +132,7 @@ def _watch_bed(watch: Any, move: Any, is_new_line: bool, is_sideways: bool) -> N
 
 
 @kernel
-def watch_extrusion(watches: Any, moves: Moves, is_planned: bool) -> None:
+def watch_extrusion(watches: Annotated[Any, EXTRUSION], moves: Moves, is_planned: bool) -> None:
     """No moves means that the job has ended. Speeds and flows need planned moves."""
     watch = watches[0]
     for index in range(len(moves)):

@@ -1,9 +1,10 @@
 """A few of a job's points that decide where it fits, gathered in bounded memory."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcode_host.dryrun.space import Floats
 from gcode_host.gcode.interpreter import Interpreter
@@ -87,7 +88,12 @@ def _add_summits(summits: Any, start: Any, end: Any) -> None:
 
 @kernel
 def _add_moves(
-    moves: Moves, counters: Any, edges: Any, summits: Any, above_mm: float, purge_lines: int
+    moves: Moves,
+    counters: NDArray[np.int64],
+    edges: Annotated[Floats, 5],
+    summits: Annotated[NDArray[np.float32], 3],
+    above_mm: float,
+    purge_lines: int,
 ) -> None:
     """`counters` holds the count of printing lines, and the latest of them."""
     for index in range(len(moves)):

@@ -17,7 +17,7 @@ _BY_KIND = {
     "not-homed": "Put G28 before this line. The position is unknown at the start, and after M84 or M18.",
     "cold-extrusion": "Heat the hotend and wait for it first, with M109.",
     "temperature": "Lower the temperature in the slicer's filament settings.",
-    "left-out": "The config runs this at start-up, where it fails. The job goes on without it.",
+    "left-out": "The config runs this at start-up or by a timer, and it fails. The job goes on without it.",
     "heater-left-on": "End the job with M104 S0 and M140 S0. `print` turns heaters off; others may not.",
     "released-hot": "Home with G28 before M84, or leave M84 out. `print` holds the towers until it is cool.",
     "carriage-speed": "Carriages outrun the nozzle near the rim. Slow down, or keep to the centre.",
@@ -39,6 +39,7 @@ _INSTEAD = {
     ),
     **dict.fromkeys(("M207", "M208"), "SET_RETRACTION sets the lengths of G10 and G11."),
     **dict.fromkeys(("M141", "M191"), "SET_HEATER_TEMPERATURE heats a chamber."),
+    "M568": "In RepRapFirmware it sets a temperature. Here M104 does.",
     "M593": "SET_INPUT_SHAPER sets input shaping.",
     "M98": "Other files are not run: put their lines in the job, or in a [gcode_macro].",
 }

@@ -61,4 +61,5 @@ class Job(NamedTuple):
         if self.start is not None:
             rewind(interpreter, self.start)
         interpreter.toolhead.place(self.placement)
+        interpreter.prints_after = self.source.prints_after
         return interpreter

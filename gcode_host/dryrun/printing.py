@@ -131,8 +131,8 @@ def guarded_interpreter(job: Job) -> Interpreter:
     interpreter, watch = job.interpreter(), PrintWatch(job, describe=lambda origin: None)
     run = interpreter.run
 
-    def guarded_run(blocks: Iterable[bytes]) -> Iterator[Chunk]:
-        for chunk in run(blocks):
+    def guarded_run(blocks: Iterable[bytes], lines_before: int = 0) -> Iterator[Chunk]:
+        for chunk in run(blocks, lines_before):
             watch.add(chunk.moves, is_planned=False)
             yield chunk
         watch.finish()

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ ALLOWABLE = ("collision", "collision-risk", "mid-air", "no-extrusion", "below-be
 OWNERS_MACRO = "_GCODE_HOST"
 PLAUSIBLE_FLOW_MM3_S = 50.0
 
+_SETTINGS_BYTES = 1 << 18
 _SLICER_SETTING = re.compile(
     rb"\n; *(extruder_clearance_\w+|\w*max_volumetric_speed) *= *(\d{1,6}(?:\.\d+)?)"
 )
@@ -48,8 +48,7 @@ def settings_of(source: JobSource, machine: Machine) -> Settings:
 
 
 def _slicer_settings(source: JobSource) -> dict[str, float]:
-    blocks = source.blocks()
-    ends = b"\n" + next(blocks, b"")[: 1 << 17] + b"\n" + b"".join(deque(source.blocks(), 2))[-(1 << 17) :]
+    ends = b"\n" + source.ends(_SETTINGS_BYTES)
     return {name.decode(): float(value) for name, value in _SLICER_SETTING.findall(ends)}
 
 

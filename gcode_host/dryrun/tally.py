@@ -1,9 +1,10 @@
 """The kernel that sums up planned moves, and picks out the lines that are refused."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcode_host.dryrun.purge import LAID, sort_bead
 from gcode_host.dryrun.records import BOX, SOURCE, copy_source, is_other_line, widen
@@ -192,7 +193,12 @@ def _verdict_for(move: Any, listing: int) -> int:
 
 
 @kernel
-def add_moves(tallies: Any, moves: Moves, offences: Any, counts: Any) -> None:
+def add_moves(
+    tallies: Annotated[Any, TALLY],
+    moves: Moves,
+    offences: Annotated[Any, OFFENCE, 2],
+    counts: NDArray[np.int64],
+) -> None:
     """`offences` has a row for each list, and `counts` holds their lengths."""
     tally = tallies[0]
     for index in range(len(moves)):

@@ -5,13 +5,13 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from gcode_host.extras.timer_forecast import Countdowns, count_down, excusing_faults, forget_countdowns
 from gcode_host.gcode.arguments import Arguments
-from gcode_host.gcode.events import Notice
 from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.macros.running import run_uncalled
 from gcode_host.gcode.session import Settings
 from gcode_host.gcode.syntax import Command
-from gcode_host.motion.moves import Chunk, Event, Fault
+from gcode_host.motion.moves import Event
 from machines.model import Machine
 
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ def install(interpreter: Interpreter) -> None:
     interpreter.session.add(StartUp())
     interpreter.session.declare(SetTimer, _first_timers(interpreter.machine))
     interpreter.handlers["UPDATE_DELAYED_GCODE"] = _set_timer
-    interpreter.before_job.append(partial(start_up, interpreter))
+    interpreter.session.add(Countdowns())
+    interpreter.before_job += [partial(start_up, interpreter), partial(forget_countdowns, interpreter)]
 
 
 def attach(machinery: "Machinery") -> None:
@@ -67,17 +68,8 @@ def start_up(interpreter: Interpreter) -> Chunks:
     interpreter.session[StartUp].has_run = True
     for delayed in sorted(interpreter.machine.delayed_gcodes.values(), key=attrgetter("initial_duration_s")):
         if 0 < delayed.initial_duration_s <= START_UP_S:
-            yield from map(_excusing_faults, run_uncalled(interpreter, delayed.script))
-            yield _excusing_faults(interpreter.take_chunk())
-
-
-def _excusing_faults(chunk: Chunk) -> Chunk:
-    """Start-up code that fails, as by loading a mesh that is yet to be probed, is no fault of the job."""
-    events = [
-        each._replace(event=Notice("left-out", each.event.message)) if isinstance(each.event, Fault) else each
-        for each in chunk.events
-    ]
-    return Chunk(chunk.moves, events)
+            yield from map(excusing_faults, run_uncalled(interpreter, delayed.script))
+            yield excusing_faults(interpreter.take_chunk())
 
 
 def _first_timers(machine: Machine) -> Iterator[SetTimer]:
@@ -97,8 +89,5 @@ def _set_timer(interpreter: Interpreter, command: Command) -> None:
     arguments = Arguments(command, "ID", "DURATION")
     name = arguments.choice("ID", interpreter.machine.delayed_gcodes)
     duration_s = arguments.number("DURATION", at_least=0)
-    if duration_s:
-        interpreter.forecast(
-            "live-reading", f"[delayed_gcode {name}] runs by the clock, so is checked only as it runs"
-        )
+    count_down(interpreter, name, duration_s)
     interpreter.emit(SetTimer(name, duration_s))

@@ -26,6 +26,7 @@ class Outlines(Settings):
 class Exclusion(Settings):
     excluded: list[str] = field(default_factory=list)
     current: str | None = None
+    is_by_commands: bool = False  # so the slicer's comments are not needed
 
 
 def install(interpreter: Interpreter) -> None:
@@ -66,6 +67,7 @@ def _define(interpreter: Interpreter, command: Command) -> Chunks | None:
     if "NAME" not in parameters:
         interpreter.inform(f"Known objects: {' '.join(interpreter.session[Outlines].by_name)}")
         return None
+    _prefer_commands(interpreter)
     definition: dict[str, Any] = {"name": parameters["NAME"].upper()}
     for name, (form, shape) in _SHAPES.items():
         if name in parameters:
@@ -90,8 +92,19 @@ def _placed(interpreter: Interpreter, definition: dict[str, Any]) -> dict[str, A
 
 def _start(interpreter: Interpreter, command: Command) -> Chunks | None:
     """The moves that follow belong to the object NAME."""
-    name = Arguments(command, "NAME").text("NAME").upper()
-    if name not in interpreter.session.peek(Outlines).by_name:
+    return begin_object(interpreter, Arguments(command, "NAME").text("NAME").upper())
+
+
+def _prefer_commands(interpreter: Interpreter) -> None:
+    if not interpreter.session.peek(Exclusion).is_by_commands:
+        interpreter.session[Exclusion].is_by_commands = True
+        interpreter.session.add(Outlines())
+
+
+def begin_object(interpreter: Interpreter, name: str | None, is_by_command: bool = True) -> Chunks | None:
+    if is_by_command:
+        _prefer_commands(interpreter)
+    if name and name not in interpreter.session.peek(Outlines).by_name:
         _add(interpreter, {"name": name})
     interpreter.session[Exclusion].current = name
     return _follow(interpreter)
@@ -99,8 +112,7 @@ def _start(interpreter: Interpreter, command: Command) -> Chunks | None:
 
 def _end(interpreter: Interpreter, command: Command) -> Chunks | None:
     """The moves that follow belong to no object."""
-    interpreter.session[Exclusion].current = None
-    return _follow(interpreter)
+    return begin_object(interpreter, None)
 
 
 def _exclude(interpreter: Interpreter, command: Command) -> None:
@@ -111,12 +123,19 @@ def _exclude(interpreter: Interpreter, command: Command) -> None:
     )
     name = arguments.text("NAME", "").upper()
     if "RESET" in arguments:
-        exclusion.excluded = [each for each in exclusion.excluded if name and each != name]
+        for each in [name] if name else exclusion.excluded:
+            set_excluded(interpreter, each, False)
     elif name or "CURRENT" in arguments:
         if not (excluded := name or exclusion.current):
             raise Refusal("syntax", "no object is being printed, so none is current")
-        exclusion.excluded = sorted({*exclusion.excluded, excluded})
+        set_excluded(interpreter, excluded, True)
     interpreter.inform(f"Excluded objects: {' '.join(exclusion.excluded) or 'none'}")
+
+
+def set_excluded(interpreter: Interpreter, name: str, is_excluded: bool) -> None:
+    exclusion = interpreter.session[Exclusion]
+    others = set(exclusion.excluded) - {name}
+    exclusion.excluded = sorted(others | {name} if is_excluded else others)
     _enter_if_excluded(interpreter)  # An object that is taken back is printed again from its next start.
 
 

@@ -6,7 +6,7 @@ from gcode_host.gcode.arguments import Arguments, missing_section
 from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.session import Settings
 from gcode_host.gcode.status import Fields
-from gcode_host.gcode.syntax import Command
+from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import Origin
 from machines.sections.firmware_retraction import Retraction
 
@@ -37,8 +37,14 @@ def _retraction(interpreter: Interpreter, command: Command) -> Retraction:
 
 def _retract(interpreter: Interpreter, command: Command) -> Chunks | None:
     """G10 draws the filament back, and G11 feeds it again."""
+    words = command.words("SPRLXYZ")
+    if words.keys() - {"S"} or words.get("S", 0) not in (0, 1):  # Marlin's S1 is for a change of extruder.
+        raise Refusal(
+            "unsupported",
+            f"in RepRapFirmware this {command.name} sets a temperature or an offset, but here it would only "
+            "retract: write M104, or slice for Klipper",
+        )
     retraction, state = _retraction(interpreter, command), interpreter.state
-    command.words("S")  # S1 is for a change of extruder
     retracts = command.name == "G10"
     if state["firmware_retracted"] == retracts:
         return None

@@ -193,11 +193,7 @@ def _predict_extrusion(interpreter: Interpreter) -> None:
 
 def _heat(name: str, waits: bool, interpreter: Interpreter, command: Command) -> Chunks:
     """Set a temperature; M109 and M190 wait for it."""
-    words = command.words("SRTBF", bare="F")
-    if "B" in words or "F" in words:
-        interpreter.warn_once(
-            "ignored-command", f"B and F of {command.name} vary Marlin's heat, and are skipped"
-        )
+    words = command.words("SRT")
     target_c = words.get("S", words.get("R", 0.0))
     if target_c == 0 and (name not in interpreter.machine.heaters or words.get("T", 0) != 0):
         return  # what the machine lacks is off already
@@ -211,8 +207,16 @@ def _heat(name: str, waits: bool, interpreter: Interpreter, command: Command) ->
 
 
 def _wait_for_heater(interpreter: Interpreter, name: str) -> Chunks:
-    _predict_arrival(interpreter, name, interpreter.session[Heating].ramps[name].target_c)
+    target_c = interpreter.session[Heating].ramps[name].target_c
+    _doubt_cooling(interpreter, name, target_c)
+    _predict_arrival(interpreter, name, target_c)
     return interpreter.barrier(WaitForHeater(name))
+
+
+def _doubt_cooling(interpreter: Interpreter, name: str, temperature_c: float) -> None:
+    if temperature_c < ROOM_C:
+        message = f"this wait may never end: {name} cannot cool to {temperature_c:g} °C in a warmer room"
+        interpreter.forecast("endless-wait", message)
 
 
 def _predict_arrival(interpreter: Interpreter, name: str, temperature_c: float) -> None:
@@ -256,6 +260,7 @@ def _wait_for_temperature(interpreter: Interpreter, command: Command) -> Chunks:
         raise Refusal("syntax", f"{command.name} needs MINIMUM= or MAXIMUM=")
     min_c = arguments.number("MINIMUM", -math.inf)
     max_c = arguments.number("MAXIMUM", math.inf, above=min_c)
+    _doubt_cooling(interpreter, sensor, max_c)
     if sensor in heaters:
         _predict_wait(interpreter, heaters[sensor].name, min_c, max_c)
         sensor = heaters[sensor].section

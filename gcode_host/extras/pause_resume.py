@@ -6,6 +6,7 @@ from functools import partial
 from gcode_host.extras.exclude_object import forget_objects
 from gcode_host.extras.gcode_move import restore_modes, save_modes
 from gcode_host.extras.heaters import Heating
+from gcode_host.extras.timer_forecast import wait_for_timers
 from gcode_host.extras.tuning_tower import end_tower
 from gcode_host.gcode.arguments import SLOWEST, Arguments
 from gcode_host.gcode.events import Question, WaitForMotion
@@ -116,10 +117,12 @@ def _pause(interpreter: Interpreter, command: Command) -> Chunks:
     yield from interpreter.ask(Pause(parks=not _is_inside(interpreter, "PAUSE")))
     save_modes(interpreter, _PAUSE_STATE)
     interpreter.session[Paused].by_command = True
-    interpreter.stand_in_for_owner(partial(_resume_at_once, interpreter))
+    interpreter.stand_in_for_owner(_resume_at_once)
 
 
 def _resume_at_once(interpreter: Interpreter) -> Chunks:
+    if interpreter.session[Paused].by_command:
+        yield from wait_for_timers(interpreter)
     if interpreter.session[Paused].by_command:
         yield from interpreter.run_script("RESUME", "the resume after this pause")
     # The owner's macro may decline, as it would until filament is loaded.
@@ -153,7 +156,8 @@ def _wait_for_owner(interpreter: Interpreter, command: Command) -> Chunks | None
             if letter in _UNITS_OF_WAIT_S and text.replace(".", "", 1).isdecimal() and 0 < float(text) < 1e7:
                 return interpreter.dwell(float(text) * _UNITS_OF_WAIT_S[letter])
     hotend = interpreter.session[Heating].ramps.get("extruder")
-    if interpreter.state["layer"] and hotend and not hotend.target_c:
+    is_off = interpreter.state["layer"] and hotend and not hotend.target_c
+    if is_off and not interpreter.prints_after(interpreter.source.line):
         # RepRapFirmware's jobs end like this.
         interpreter.warn_once(
             "ignored-command", f"{command.name} comes after the print is over, and is skipped"

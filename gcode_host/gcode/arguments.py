@@ -4,24 +4,29 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import overload
 
-from gcode_host.gcode.syntax import Command, Refusal
+from gcode_host.gcode.stray_parameters import near_miss
+from gcode_host.gcode.syntax import Absent, Command, Refusal, Stray
 from machines.errors import closest
 from machines.section import REQUIRED, Required
 
 SLOWEST = 1e-3  # for a speed, an acceleration or a percentage
 _LARGEST = 1e9
+# Klipper has a command with such a parameter only once there is a section for it to name.
+_NAMES_A_SECTION = ("PIN", "FAN", "TEMPERATURE_FAN", "SENSOR", "BUTTON", "ID", "STEPPER")
 
 
 class Arguments:
-    """The `NAME=value` parameters of a named command. Any name but those listed is refused."""
+    """The `NAME=value` parameters of a named command. Any name but those listed is `Stray`."""
 
     def __init__(self, command: Command, *names: str) -> None:
         self._command = command
         self._given = command.parameters() if command.arguments else {}
-        for name in self._given:
-            if name not in names:
-                takes = ", ".join(names) or "none"
-                raise Refusal("syntax", f"{command.name} has no parameter {name}; it takes {takes}")
+        strays = [name for name in self._given if name not in names]
+        for name in strays:
+            if meant := near_miss(name, names, self._given):
+                raise Refusal("syntax", f"{command.name} has no parameter {name[:60]}; did you mean {meant}?")
+        if strays:
+            raise Stray(command, strays)
 
     def __contains__(self, name: str) -> bool:
         return name in self._given
@@ -55,7 +60,8 @@ class Arguments:
             return matches[0]
         near = closest(text, choices)
         known = f"did you mean {near}?" if near else f"this machine has {', '.join(choices[:12]) or 'none'}"
-        raise Refusal("unsupported", f"{self._command.name} has the unknown {name}={text[:60]}: {known}")
+        refusal = Absent if name in _NAMES_A_SECTION and not choices else Refusal
+        raise refusal("unsupported", f"{self._command.name} has the unknown {name}={text[:60]}: {known}")
 
 
 def numbers(command: Command, *names: str) -> dict[str, float]:
@@ -99,4 +105,4 @@ def require(
 
 
 def missing_section(command: Command, section: str) -> Refusal:
-    return Refusal("unsupported", f"{command.name} needs [{section}] in the machine's configuration")
+    return Absent("unsupported", f"{command.name} needs [{section}] in the machine's configuration")

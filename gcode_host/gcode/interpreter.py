@@ -19,13 +19,23 @@ from gcode_host.gcode.coordinates import CURSOR
 from gcode_host.gcode.events import Notice, Question, information
 from gcode_host.gcode.frames import Frame
 from gcode_host.gcode.macros.templates import Templates, title_of
+from gcode_host.gcode.scanner import OBJECT_MARK
 from gcode_host.gcode.session import SavedStates, Session
 from gcode_host.gcode.shapes import Shapes, is_g_code, is_named_by_shape
 from gcode_host.gcode.sink import DRY_RUN, Sink
 from gcode_host.gcode.status import Status
-from gcode_host.gcode.syntax import BAD_CHECKSUM, Command, Refusal, parse_line, parse_unverified
+from gcode_host.gcode.stray_parameters import is_judged_by_value
+from gcode_host.gcode.syntax import (
+    BAD_CHECKSUM,
+    Absent,
+    Command,
+    Refusal,
+    Stray,
+    parse_line,
+    parse_unverified,
+)
 from gcode_host.gcode.toolhead import Toolhead
-from gcode_host.gcode.unknown_commands import UnknownCommands
+from gcode_host.gcode.unknown_commands import UnknownCommands, is_gone
 from gcode_host.motion.moves import MOVE, NO_MOVES, Barrier, Chunk, Event, Fault, Placed, Source, join_moves
 from kinematics.frames import Pose
 from machines.model import Machine
@@ -106,6 +116,8 @@ class Interpreter:
         self.cleanups: list[Callable[[Interpreter], Chunks]] = []
         # Called with Z before the job extrudes at or above `watch_z_mm`, which it must raise.
         self.on_height: Callable[[float], Chunks] | None = None
+        self.on_label: Handler = _skip  # for a slicer's comment about an object, as a command's arguments
+        self.prints_after: Callable[[int], bool] = lambda line: False  # by those who have the whole job
         self.command_text = ""  # the line that is about to be run, when a chunk ends before a command
         names = ",".join(ignore).split(",")
         self.ignored = {command.name for name in names if (command := command_named(name))}
@@ -125,7 +137,7 @@ class Interpreter:
         self._scripts: dict[int, tuple[ScriptName, str]] = {}
         self._script_count = 0
         self._open_commands = 0
-        self._after_line: Callable[[], Chunks] | None = None
+        self._after_line: dict[Callable[[Interpreter], Chunks], None] = {}
         self._noticed: set[tuple[str, str]] = set()
         self._unknown = UnknownCommands(self.handlers, self.warn_once)
 
@@ -134,7 +146,7 @@ class Interpreter:
     def run(self, blocks: Iterable[bytes], lines_before: int = 0) -> Chunks:
         """A job, in blocks of whole lines, from where `frames` says. The last chunk has whatever remains."""
         job, *macros = self.frames
-        self._after_line = None
+        self._after_line = {}
         self.frames = [job]
         self._cursor["line"] = job.next_line - 1
         for start_up in self.before_job:
@@ -212,10 +224,10 @@ class Interpreter:
         if self._sink.looks_ahead:
             self.warn_once(kind, message)
 
-    def stand_in_for_owner(self, act: Callable[[], Chunks]) -> None:
+    def stand_in_for_owner(self, act: Callable[["Interpreter"], Chunks]) -> None:
         """Where no owner is waited for, do this in their place once the job's line is over."""
         if self._sink.looks_ahead:
-            self._after_line = act
+            self._after_line[act] = None
 
     def emit(self, event: Event) -> None:
         if event.is_kept:
@@ -345,21 +357,25 @@ class Interpreter:
         try:
             if self._shapes.actions.item(shape) == moving.UNLEARNED and self._learn(shape, text):
                 return False
-            if not (command := parse_line(text)):
+            if shape == OBJECT_MARK:
+                command = Command(";", text.partition(b";")[2].strip().decode(errors="replace"), False)
+                handler = _skip if frame is not self.frames[0] else self.on_label
+            elif parsed := parse_line(text):
+                command, handler = parsed, self._handler(parsed)
+            else:
                 return True
-            handler = self._handler(command)
             if isinstance(handler, KernelCommand):
-                yield from handler(self, command)
+                yield from self._perform(handler, command)
                 return True
             if self._sink.marks_commands:
                 self.command_text = text.decode(errors="replace")
                 yield self.take_chunk()
             frame.next_line += 1
-            if chunks := handler(self, command):
-                yield from self._as_one_step(chunks)
+            yield from self._as_one_step(self._perform(handler, command))
             if self._after_line and frame is self.frames[0]:
-                act, self._after_line = self._after_line, None
-                yield from self._as_one_step(act())
+                acts, self._after_line = self._after_line, {}
+                for act in acts:
+                    yield from self._as_one_step(act(self))
             if self._sink.marks_commands or len(self._events) >= _CHUNK_EVENTS:
                 yield self.take_chunk()
         except Refusal as refusal:
@@ -367,6 +383,23 @@ class Interpreter:
             if not (frame.origin and _STRAY_MARKS.fullmatch(text)):
                 yield from self.refuse(refusal)
         return True
+
+    def _perform(self, handler: Handler, command: Command) -> Chunks:
+        """A line that is refused has changed nothing, so it can be tried again."""
+        try:
+            yield from handler(self, command) or ()
+        except Stray as stray:
+            yield from self._perform(handler, self._without(stray, command))
+        except Absent as absent:
+            if command.is_code or not (self.frames[-1].origin and is_gone(command.name, self.machine)):
+                raise
+            self.warn_once("ignored-command", f"skipped, as under Klipper: {absent.message}")
+
+    def _without(self, stray: Stray, command: Command) -> Command:
+        if set(stray.names) <= set(command.skipped):  # The handler has made a command of its own.
+            raise stray
+        self.warn_once("ignored-parameter", f"{stray.message}, which is skipped")
+        return command._replace(skipped=(*command.skipped, *stray.names))
 
     def _as_one_step(self, chunks: Chunks) -> Chunks:
         self._open_commands += 1
@@ -390,10 +423,19 @@ class Interpreter:
         self._shapes.actions[shape] = moving.IN_PYTHON
         try:
             if isinstance(handler, KernelCommand) and is_g_code(command):
-                self._shapes.learn(shape, handler.action, command, command.words(handler.letters))
+                try:
+                    words = command.words(handler.letters)
+                except Stray as stray:
+                    command = self._without(stray, command)
+                    words = command.words(handler.letters)
+                if not is_judged_by_value(command.skipped):
+                    self._shapes.learn(shape, handler.action, command, words)
             elif self._is_skipped_for_good(handler) and is_named_by_shape(command):
                 handler(self, command)
                 self._shapes.actions[shape] = moving.SKIPPED
+        except Absent as absent:
+            self._learn_fault(shape, absent)  # For the job's own lines. This one may be a macro's.
+            return False
         except Refusal as refusal:
             self._learn_fault(shape, refusal)
             raise

@@ -25,7 +25,7 @@ from gcode_host.gcode.coordinates import (
 )
 from gcode_host.gcode.scanner import LAYER_MARK
 from gcode_host.gcode.state import XY_PLANE, ZX_PLANE
-from gcode_host.motion.moves import END_PLACED, UNHOMED, X, Y, Z
+from gcode_host.motion.moves import ABSOLUTE_E, END_PLACED, RELATIVE, UNDER_BED, UNHOMED, X, Y, Z
 from kinematics.jit import inlined, kernel
 
 # What a shape does. MACHINE_MOVE and DWELL serve the Python handlers.
@@ -53,6 +53,7 @@ NO_CENTRE, TWO_CENTRES, BAD_RADIUS, ARC_TOO_LONG, MANY_TURNS = range(7, 12)
 OUTCOME_ROWS = LAYER_MARK + 1
 
 _SLOWEST_MM_S = 1e-4
+_ROUNDING_MM = 1e-6
 
 
 class Words(NamedTuple):
@@ -174,6 +175,16 @@ def _flags(state: Any, cursor: Any, words: Words, is_arc: bool) -> int:
 
 
 @inlined
+def _mode_flags(state: Any, cursor: Any, words: Words, end_z_mm: float) -> int:
+    """For `check`, which names the mode that a fault comes from."""
+    flags = RELATIVE if state.relative else 0
+    if words.e > 0.0 and not (state.relative or state.relative_e):
+        flags |= ABSOLUTE_E
+    is_under_bed = max(end_z_mm, end_z_mm - state.origin_mm[Z]) < -_ROUNDING_MM
+    return flags | UNDER_BED if is_under_bed and _given(words.point[Z]) and cursor.script == 0 else flags
+
+
+@inlined
 def _target(state: Any, words: Words, start: Point) -> Point:
     return (
         _coordinate(state, words, start, X),
@@ -219,7 +230,8 @@ def _run_move(state: Any, cursor: Any, moves: Any, action: int, words: Words) ->
         outcome, arc, chords = _plan_arc(state, words, start, end, action == CLOCKWISE)
     if not chords:
         return outcome
-    flags, extrude_mm = _flags(state, cursor, words, is_arc), step_e_mm * state.extrude_factor / chords
+    flags = _flags(state, cursor, words, is_arc) | _mode_flags(state, cursor, words, end[Z])
+    extrude_mm = step_e_mm * state.extrude_factor / chords
     for chord in range(state.arc_chords_done + 1, chords + 1):
         if not is_arc:
             target = _straight_end(state, words, end, is_placed)

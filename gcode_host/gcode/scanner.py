@@ -15,8 +15,8 @@ LINE = np.dtype([("number", "i4"), ("start", "i4"), ("end", "i4"), ("shape", "i4
 
 SHAPE_SLOTS = 4096
 _MAX_PROBES = 16
-# Past the hashed slots: a line for the grammar to read whole, and a slicer's note of a new layer.
-UNSHAPED, LAYER_MARK = SHAPE_SLOTS, SHAPE_SLOTS + 1
+# Past the hashed slots: a line for the grammar to read whole, and a slicer's notes of an object and a layer.
+UNSHAPED, OBJECT_MARK, LAYER_MARK = range(SHAPE_SLOTS, SHAPE_SLOTS + 3)
 
 _NEWLINE, _SPACE, _OPEN, _CLOSE, _STAR, _PLUS, _MINUS, _POINT, _ZERO, _SEMICOLON, _G, _N = b"\n ()*+-.0;gn"
 _A, _Z, _UNDERSCORE = b"az_"
@@ -25,6 +25,14 @@ _NUMBER_SYMBOL, _LONG_NUMBER_SYMBOL, _REMARK_SYMBOL = 256, 257, 258
 _MAX_WHOLE_DIGITS, _MAX_DIGITS = 9, 18
 _POWERS_OF_TEN = 10.0 ** np.arange(_MAX_DIGITS + 1)
 _LAYER_NOTES = tuple(np.frombuffer(note, np.uint8) for note in (b"layer:", b"layer_change"))
+# PrusaSlicer's family, Cura and ideaMaker. The last two mark the end of a layer's objects.
+_OBJECT_NOTES = tuple(
+    np.frombuffer(note, np.uint8)
+    for note in (
+        *(b"printing object", b"start printing object", b"stop printing object", b"mesh:", b"printing:"),
+        *(b"time_elapsed:", b"remaining_time:"),
+    )
+)
 
 
 @inlined
@@ -180,9 +188,20 @@ def _starts_with(text: Any, place: int, prefix: Any) -> bool:
 
 
 @inlined
-def _is_layer_note(text: Any, place: int) -> bool:
+def _starts_with_any(text: Any, place: int, prefixes: Any) -> bool:
+    for prefix in prefixes:  # noqa: SIM110 (a kernel has no generators)
+        if _starts_with(text, place, prefix):
+            return True
+    return False
+
+
+@inlined
+def _comment_shape(text: Any, place: int) -> int:
+    """Or -1 for one that means nothing."""
     place = _skip_spaces(text, place + 1)
-    return _starts_with(text, place, _LAYER_NOTES[0]) or _starts_with(text, place, _LAYER_NOTES[1])
+    if _starts_with_any(text, place, _LAYER_NOTES):
+        return LAYER_MARK
+    return OBJECT_MARK if _starts_with_any(text, place, _OBJECT_NOTES) else -1
 
 
 @inlined
@@ -221,7 +240,7 @@ def scan(text: Any, digests: Any, lines: Any, values: Any) -> tuple[int, int]:
             place, digest, value_count = _read_shape(text, start, values, value_count)
             shape = _find_slot(digests, digest)
         elif byte == _SEMICOLON:
-            shape = LAYER_MARK if _is_layer_note(text, place) else -1
+            shape = _comment_shape(text, place)
         elif byte == _NEWLINE:
             shape = -1
         else:

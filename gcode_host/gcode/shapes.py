@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gcode_host.gcode.moving import FAULTY, IN_PYTHON, LETTERS, MANY_TURNS, NEW_LAYER, OUTCOME_ROWS, SHAPE
-from gcode_host.gcode.scanner import LAYER_MARK, LINE, SHAPE_SLOTS, UNSHAPED, scan
+from gcode_host.gcode.scanner import LAYER_MARK, LINE, OBJECT_MARK, SHAPE_SLOTS, UNSHAPED, scan
 from gcode_host.gcode.syntax import Command
 from gcode_host.motion.moves import Fault
 
@@ -30,7 +30,8 @@ class Shapes:
         self.table = np.zeros(_MADE + 1, SHAPE)
         self.actions = self.table["action"]
         self.table["checksum"] = self.table["slots"] = -1
-        self.actions[UNSHAPED], self.actions[LAYER_MARK] = IN_PYTHON, NEW_LAYER
+        self.actions[UNSHAPED] = self.actions[OBJECT_MARK] = IN_PYTHON
+        self.actions[LAYER_MARK] = NEW_LAYER
         self.table["slots"][_MADE] = range(len(LETTERS))
         self._digests = np.zeros(SHAPE_SLOTS, np.int64)
         self._faults: dict[int, Fault] = {}
@@ -54,10 +55,11 @@ class Shapes:
         """Values come in the line's order: its number, its words, then two for its checksum."""
         entry = self.table[shape]
         entry["action"] = action
-        for slot, letter in enumerate(words, start=command.is_numbered):
-            entry["slots"][LETTERS.index(letter)] = slot
+        letters = list(command._replace(skipped=()).words("".join((*words, *command.skipped))))
+        for letter in words:
+            entry["slots"][LETTERS.index(letter)] = command.is_numbered + letters.index(letter)
         if command.has_checksum:
-            entry["checksum"] = command.is_numbered + len(words)
+            entry["checksum"] = command.is_numbered + len(letters)
 
     def learn_fault(self, shape: int, fault: Fault) -> None:
         self.actions[shape] = FAULTY

@@ -3,10 +3,13 @@
 import codecs
 import io
 import os
+import re
 import sys
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from json import detect_encoding
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +24,10 @@ MAX_EXPANSION = 200
 EXPANSION_FREE_BYTES = 128 << 20
 
 _GZIP, _XZ, _BINARY_GCODE, _ZIP = b"\x1f\x8b", b"\xfd7zXZ\x00", b"GCDE", b"PK\x03\x04"
+_LAST_PRINTING = re.compile(
+    rb".*\n[ \t]*(?:N\d+ *)?(?:G0?[0-3](?=[^\n;]*[XYIJ])[^\n;]*E[+.\d]|M109[^\n;]*[SR][1-9]\d\d)",
+    re.DOTALL | re.IGNORECASE,
+)
 
 
 class JobSource:
@@ -32,7 +39,7 @@ class JobSource:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if path == "-":
-            self._start("<stdin>", None, _spool(sys.stdin.buffer, "<stdin>"))
+            self._start("<stdin>", None, _spool(_pieces(sys.stdin.buffer), "<stdin>"))
             return
         name = os.fspath(path)
         try:
@@ -43,7 +50,7 @@ class JobSource:
             self._start(name, Path(path), _Store(file, name, watched=True))
             return
         with file:
-            self._start(name, None, _spool(file, name))
+            self._start(name, None, _spool(_pieces(file), name))
 
     @classmethod
     def from_text(cls, text: str | bytes, name: str = "<text>") -> "JobSource":
@@ -51,6 +58,13 @@ class JobSource:
         source = cls.__new__(cls)
         data = text.encode(errors="replace") if isinstance(text, str) else text
         source._start(name, None, _Store(io.BytesIO(data), name))
+        return source
+
+    @classmethod
+    def from_pieces(cls, pieces: Iterable[bytes], name: str) -> "JobSource":
+        """A job that is being written, in a temporary file."""
+        source = cls.__new__(cls)
+        source._start(name, None, _spool(pieces, name))
         return source
 
     def _start(self, name: str, path: Path | None, store: "_Store") -> None:
@@ -64,14 +78,47 @@ class JobSource:
     def snapshot(self) -> None:
         """Read from a private copy from now on, so that saving over the file cannot change a print."""
         if self._store.watched:
-            self._store = _spool(self._store.reader(), self.name)
+            self._store = _spool(_pieces(self._store.reader()), self.name)
 
     def blocks(self) -> Iterator[bytes]:
         """About a megabyte of whole lines at a time, each ended by LF, in an ASCII-compatible encoding."""
+        return self._whole_lines(self._text_pieces())
+
+    def saved_pieces(self) -> Iterator[bytes]:
+        """The text with its own line ends and byte order mark, unless it is packed or not like ASCII."""
+        pieces = self._text_pieces()
+        first = next(pieces, b"")
+        yield (codecs.BOM_UTF8 if self._store.reader().read(3) == codecs.BOM_UTF8 else b"") + first
+        yield from pieces
+
+    def ends(self, size_bytes: int) -> bytes:
+        """The text's start and its end, where slicers write their settings."""
+        start = next(self.blocks(), b"")[:size_bytes]
+        stream = self._store.reader()
+        if detect_encoding(stream.peek()[:4]) in ("utf-16", "utf-32"):
+            return start + b"\n" + b"".join(deque(self.blocks(), 2))[-size_bytes:]
+        end = bytearray(min(size_bytes, self._store.size))
+        self._store.read_into(end, self._store.size - len(end))
+        return start + b"\n" + end.replace(b"\r", b"\n")
+
+    def prints_after(self, line: int) -> bool:
+        """Whether a later line of the job lays a bead or waits for the hotend."""
+        return line < self.last_printing_line
+
+    @cached_property
+    def last_printing_line(self) -> int:
+        last = lines_before = 0
+        for block in self.blocks():
+            if found := _LAST_PRINTING.match(b"\n" + block):
+                last = lines_before + found[0].count(b"\n")
+            lines_before += block.count(b"\n")
+        return last
+
+    def _text_pieces(self) -> Iterator[bytes]:
         if not self._is_unpacked and self._store.reader().peek().startswith((_GZIP, _XZ, _BINARY_GCODE)):
             self._unpack_to_file()
         stream = self._store.reader()
-        yield from self._whole_lines(_pieces(stream) if self._is_unpacked else self._decode(stream))
+        yield from _pieces(stream) if self._is_unpacked else self._decode(stream)
 
     def lines(self, numbers: Iterable[int]) -> dict[int, str]:
         """The text of the lines with these numbers, counted from 1. Reads no further than the last."""
@@ -228,9 +275,9 @@ def _temporary_file() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
-def _spool(stream: IO[bytes], name: str) -> _Store:
+def _spool(pieces: Iterable[bytes], name: str) -> _Store:
     store = _Store(_temporary_file(), name)
-    for piece in _pieces(stream):
+    for piece in pieces:
         store.append(piece)
         if store.size > MAX_JOB_BYTES:
             raise _too_large(name)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache, reduce
 from operator import xor
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import Any, NamedTuple
 
 import lark
 
+from gcode_host.gcode.stray_parameters import foreign_meaning
+
 MAX_REMARK_NESTING = 200
 BAD_CHECKSUM = "the checksum does not match the line's text"
 _CACHED_LENGTH = 256  # longer lines would bloat the caches, and are rare
 _MASK_DIGITS = str.maketrans("123456789", "000000000")
 
 Span = tuple[str, int, int]  # a token's type, start and end
+_MOVES = ("G0", "G1", "G2", "G3", "G92")  # in which a bare letter may be a line that was cut short
 
 
 class Refusal(Exception):
@@ -26,6 +30,18 @@ class Refusal(Exception):
         self.message = message
 
 
+class Absent(Refusal):
+    """Klipper would not know this command either, with this configuration."""
+
+
+class Stray(Refusal):
+    """The line has parameters that its command does not take, and can be run again without them."""
+
+    def __init__(self, command: "Command", names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        super().__init__("syntax", f"{command.name} has no parameter {', '.join(self.names)[:80]}")
+
+
 class Command(NamedTuple):
     name: str  # in capitals, and G1 for G01
     arguments: str  # as written, with any comment
@@ -33,6 +49,7 @@ class Command(NamedTuple):
     is_numbered: bool = False
     has_checksum: bool = False
     is_spaced: bool = True  # between the name and the arguments
+    skipped: tuple[str, ...] = ()  # parameters that count as not given
 
     def words(self, letters: str, bare: str = "") -> dict[str, float]:
         """Strict arguments such as `X1 Y-.5`, in order. A letter in `bare` needs no number, and is NaN."""
@@ -46,13 +63,16 @@ class Command(NamedTuple):
                 raise Refusal("syntax", f"{letter} appears twice in {self.name}")
             if letter in "GM" and letter not in letters:
                 raise Refusal("syntax", f"another command follows {self.name}: give each its own line")
-            if math.isnan(value) and letter not in bare:
+            is_taken = letter in letters or self.name in _MOVES
+            if math.isnan(value) and is_taken and letter not in bare:
                 raise Refusal("syntax", f"{letter} needs a number in {self.name}")
             words[letter] = value
-        for letter in words:
-            if letter not in letters and letter not in bare:
-                raise Refusal("unsupported", f"{self.name} has no {letter} argument here")
-        return words
+        strays = [letter for letter in words if letter not in (*letters, *bare, *self.skipped)]
+        for meaning in filter(None, (foreign_meaning(self.name, each, words[each]) for each in strays)):
+            raise Refusal("unsupported", meaning)
+        if strays:
+            raise Stray(self, strays)
+        return {letter: value for letter, value in words.items() if letter not in self.skipped}
 
     def parameters(self) -> dict[str, str]:
         """Arguments as text by name: `KEY=value` after a name, letters with any value after a code."""
@@ -70,7 +90,7 @@ class Command(NamedTuple):
                 parameters[key] = ""
             elif kind != "LOOSE_REST":
                 parameters[key] = _unquoted(text)
-        return parameters
+        return {name: text for name, text in parameters.items() if name not in self.skipped}
 
     def message(self) -> str:
         """Free text, up to any comment."""

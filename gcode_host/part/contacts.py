@@ -1,14 +1,15 @@
 """The kernel that tests each move against the part, and then adds what the move lays down."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from gcode_host.motion.moves import Moves, X, Y, Z
-from gcode_host.part.beads import add_bead, close_stretch, lays_bead
-from gcode_host.part.head import NOZZLE, deepest_spot, list_obstacles
-from gcode_host.part.heights import cell_of, deepest_cell, is_on_map, middle
+from gcode_host.part.beads import BEADS, add_bead, close_stretch, lays_bead
+from gcode_host.part.head import NOZZLE, OBSTACLE, SPOT, SURVEY, deepest_spot, list_obstacles
+from gcode_host.part.heights import CELL, cell_of, deepest_cell, is_on_map, middle
 from kinematics.jit import inlined, kernel
+from kinematics.towers import Towers
 
 DEEP_MM = 1.0
 _FIRST_LAYER_TOUCH_MM = 0.08
@@ -63,14 +64,14 @@ def _note_obstacle(contact: Any, obstacle: Any, body: int, depth_mm: float) -> N
 @kernel
 def follow_moves(
     moves: Moves,
-    all_beads: Any,
-    cells: Any,
-    surveys: Any,
-    obstacles: Any,
-    spots: Any,
-    towers: Any,
+    all_beads: Annotated[Any, BEADS],
+    cells: Annotated[Any, CELL, 2],
+    surveys: Annotated[Any, SURVEY],
+    obstacles: Annotated[Any, OBSTACLE],
+    spots: Annotated[Any, SPOT, 2],
+    towers: Towers,
     touch_mm: float,
-    contacts: Any,
+    contacts: Annotated[Any, CONTACT],
 ) -> int:
     """Fills a row of `contacts` for each move that touches the part, and returns their count."""
     beads, survey, count = all_beads[0], surveys[0], 0

@@ -21,7 +21,7 @@ def test_a_line_that_means_the_same_everywhere_passes(line):
     assert (run.faults, run.warnings) == ([], [])
 
 
-@pytest.mark.parametrize("line", ["M140 S60", "M190 S60", "M109 S200 B250 F1", "M84 S600"])
+@pytest.mark.parametrize("line", ["M140 S60", "M190 S60", "M84 S600"])
 def test_what_cannot_apply_is_a_warning(line):
     run = Run(line)
     assert (run.faults, run.warnings) == ([], ["ignored-command"])

@@ -157,7 +157,7 @@ def test_a_live_reading_is_predicted_and_noted_or_else_measured():
 
 def test_a_live_fault_ends_its_chunk_before_the_next_line_changes_anything():
     interpreter = new_interpreter(
-        machine_with(macro("A", "NONSENSE", "M104 S200")), sink=live_sink(lambda name: {})
+        machine_with(macro("A", "G29", "M104 S200")), sink=live_sink(lambda name: {})
     )
     chunks = interpreter.run_script("A", "console")
     assert isinstance(next(chunks).events[-1].event, Fault)

@@ -53,6 +53,7 @@ class Job:
             line_count += len(ends)
             self.size_bytes += self._file.write(block)
         self.line_count = line_count
+        self._last_printing_line = source.last_printing_line
         self.sha256 = digest.hexdigest()
         self._starts = np.concatenate(
             [*starts, [self.size_bytes]]
@@ -66,6 +67,7 @@ class Job:
 
     def read_on(self, interpreter: Interpreter) -> Generator[Chunk, None, None]:
         """The job's chunks, from where the interpreter's frames say."""
+        interpreter.prints_after = lambda line: line < self._last_printing_line
         index = (interpreter.frames[0].next_line - 1) // _INDEXED_LINES
         yield from interpreter.run(self._blocks(index), index * _INDEXED_LINES)
 
