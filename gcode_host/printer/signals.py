@@ -9,9 +9,17 @@ from contextlib import contextmanager
 from gcode_host.printer.printer import Printer
 
 _POLLS_PER_BATCH = 5
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _existing(*names: str) -> list[int]:
+    """Windows has few signals."""
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
+
+
+_STOPPING = _existing("SIGINT", "SIGTERM", "SIGHUP")
 # Ctrl-Z would stall the host with the nozzle on the part.
-_PAUSING = (signal.SIGUSR1, signal.SIGTSTP)
+_PAUSING = _existing("SIGUSR1", "SIGTSTP")
+_RESUMING = _existing("SIGUSR2")
 
 
 class Signals:
@@ -51,12 +59,11 @@ def handling_signals(printer: Printer) -> Iterator[Signals]:
     """SIGINT, SIGTERM and SIGHUP stop, SIGUSR1 pauses and SIGUSR2 resumes. Only the main thread gets them."""
     signals = Signals(printer)
     numbers = (
-        [*_STOPPING, *_PAUSING, signal.SIGUSR2]
-        if threading.current_thread() is threading.main_thread()
-        else []
+        [*_STOPPING, *_PAUSING, *_RESUMING] if threading.current_thread() is threading.main_thread() else []
     )
-    if numbers and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # nohup
-        numbers.remove(signal.SIGHUP)
+    for hangup in _existing("SIGHUP"):
+        if numbers and signal.getsignal(hangup) is signal.SIG_IGN:  # nohup
+            numbers.remove(hangup)
     earlier = {
         number: signal.signal(number, lambda caught, _: signals.caught.append(caught)) for number in numbers
     }

@@ -32,8 +32,10 @@ class PacedClock:
         world = self._world
         world.wait(ports, min(until_host_s, world.now_s() + _LONGEST_SLEEP_S * self._speed))
         early_s = self._origin_s + world.now_s() / self._speed - time.monotonic()
-        if early_s > 0:
+        if early_s > 0 and wake_fds:
             select.select(wake_fds, [], [], early_s)
+        elif early_s > 0:
+            time.sleep(early_s)  # On Windows, select needs something to watch.
         elif early_s < -_LONGEST_SLEEP_S:
             self._origin_s -= early_s + _LONGEST_SLEEP_S  # fallen behind: don't rush to catch up
 
