@@ -47,7 +47,7 @@ def command(
 ) -> None:
     """Offer Klipper's API socket, so that Moonraker, Mainsail and Fluidd drive this host.
 
-    An error in the configuration, or a missing board, is shown in the front end until a restart.
+    It waits for a board that is switched off. An error is shown in the front end until a restart.
     """
     from gcode_host.server.service import Settings, serve
 

@@ -18,7 +18,7 @@ from gcode_host.protocol.port import Connector, PortError
 _log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 8.0
-_BOOT_TIMEOUT_S = 60.0  # Some boot loaders look for an SD card or an upload before they start the firmware.
+BOOT_TIMEOUT_S = 60.0  # Some boot loaders look for an SD card or an upload before they start the firmware.
 _IDENTIFY_BYTES = 40
 _FIRST_CLOCK_SAMPLES = 8
 _FIRST_CLOCK_SPACING_S = 0.03
@@ -295,7 +295,7 @@ class Board:
             else:
                 self._reset_by_port(attempt)
             self._loop.sleep(_REBOOT_S)
-            self.open(_BOOT_TIMEOUT_S)
+            self.open(BOOT_TIMEOUT_S)
             state = self._read_state()
             if not state["is_config"] and not state["is_shutdown"]:
                 return

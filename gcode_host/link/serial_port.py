@@ -158,7 +158,8 @@ def _explain(path: str, baud: int, error: Exception) -> PortError:
         return PortMissing(
             f"There is no port {path}. Check that the board is plugged in and powered, then set serial in "
             f"[mcu] or give --port. "
-            + (f"Ports present: {present}." if present else "No USB port is present.")
+            + (f"Ports present: {present}." if present else "No USB port is present."),
+            path,
         )
     if isinstance(error, ValueError | OverflowError):
         return PortRefused(f"The port {path} cannot run at {baud} baud. Check baud in [mcu].")

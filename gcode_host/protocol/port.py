@@ -13,6 +13,10 @@ class PortError(HostError):
 class PortMissing(PortError):
     """There is no such port, as while a board is switched off."""
 
+    def __init__(self, message: str, path: str) -> None:
+        super().__init__(message)
+        self.path = path
+
 
 class PortRefused(PortError):
     """A port cannot be opened, and trying again will not help."""

@@ -1,4 +1,4 @@
-"""What stands behind the socket: a printer, or the error that kept it from starting."""
+"""What stands behind the socket: a printer, or what keeps it from starting."""
 
 import time
 from collections.abc import Mapping
@@ -65,9 +65,10 @@ class Connected:
 class Unavailable:
     """It accepts only a restart, so that the owner can mend the file or the cable from the front end."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, state: str, message: str) -> None:
         self.restart_requested: Restart | None = None
-        self._message = f"{reason}\nOnce that is put right, RESTART tries again."
+        self._state = state
+        self._message = message
 
     def now_s(self) -> float:
         return time.monotonic()
@@ -76,7 +77,7 @@ class Unavailable:
         return ["webhooks"]
 
     def status(self, name: str) -> Mapping[str, Any]:
-        return {"state": "error", "state_message": self._message} if name == "webhooks" else {}
+        return {"state": self._state, "state_message": self._message} if name == "webhooks" else {}
 
     def submit(self, script: str, on_done: OnDone) -> None:
         name = script.strip().upper()

@@ -15,16 +15,19 @@ from gcode_host.errors import HostError
 from gcode_host.extras.configfile import Restart
 from gcode_host.gcode.events import CallRemote
 from gcode_host.gcode.source import JobSource
+from gcode_host.link.board import BOOT_TIMEOUT_S
 from gcode_host.printer.log import log_error, log_path
 from gcode_host.printer.opening import open_printer
 from gcode_host.printer.printer import Printer
 from gcode_host.printer.signals import handling_signals
+from gcode_host.protocol.port import PortError, PortMissing
 from gcode_host.server.api_socket import ApiSocket
 from gcode_host.server.backends import Connected, Unavailable
 from gcode_host.server.endpoints import Endpoints
 from machines import ConfigError, Machine, load_machine
 
 _POLL_S = 0.025
+_RETRY_S = 1.0
 _STATUS_S = 0.25  # as often as Klipper
 
 
@@ -42,14 +45,22 @@ def serve(settings: Settings, announce: Callable[[str], object]) -> None:
     """Until a signal stops it. `announce` hears of each start, and is never called while anything moves."""
     with closing(ApiSocket(settings.socket_path)) as api:
         restart: Restart | None = Restart(resets_board=False)
+        booted_s = 0.0  # by when a board whose port has just appeared should answer
         while restart:
             try:
                 restart = _serve_printer(api, settings, restart.resets_board, announce)
+                booted_s = 0.0
+            except PortMissing as error:  # The printer may be on a smart plug.
+                announce(f"Waiting for the board. {error}")
+                restart = _serve_startup(api, settings, error, Path(error.path).exists) or restart
+                booted_s = time.monotonic() + BOOT_TIMEOUT_S
             except (HostError, ConfigError) as error:
-                announce(f"error: {error}")
-                log_error(log_path(settings.simulate), error)
-                api.drop_clients("the printer has failed")
-                restart = _serve_error(api, settings, str(error))
+                if isinstance(error, PortError) and time.monotonic() < booted_s:
+                    restart = _serve_startup(api, settings, error, _after(_RETRY_S)) or restart
+                else:
+                    announce(f"error: {error}")
+                    log_error(log_path(settings.simulate), error)
+                    restart = _serve_error(api, settings, error)
             # Moonraker reads the configuration and subscribes anew only after it has been cut off.
             api.drop_clients("the host is restarting")
             gc.collect()
@@ -86,10 +97,31 @@ def _serve_printer(
         return None if signals.stops else printer.restart_requested
 
 
-def _serve_error(api: ApiSocket, settings: Settings, reason: str) -> Restart:
-    backend = Unavailable(reason)
+def _serve_startup(
+    api: ApiSocket, settings: Settings, error: PortError, is_over: Callable[[], bool]
+) -> Restart | None:
+    return _serve_unavailable(
+        api, settings, Unavailable("startup", f"Waiting for the board. {error}"), is_over
+    )
+
+
+def _serve_error(api: ApiSocket, settings: Settings, error: Exception) -> Restart | None:
+    backend = Unavailable("error", f"{error}\nOnce that is put right, RESTART tries again.")
+    return _serve_unavailable(api, settings, backend, lambda: False)
+
+
+def _after(duration_s: float) -> Callable[[], bool]:
+    end_s = time.monotonic() + duration_s
+    return lambda: time.monotonic() >= end_s
+
+
+def _serve_unavailable(
+    api: ApiSocket, settings: Settings, backend: Unavailable, is_over: Callable[[], bool]
+) -> Restart | None:
+    """Until a client asks for a restart, or the wait is over."""
+    api.drop_clients("the printer is not ready")
     endpoints = Endpoints(api, backend, _paths(settings, settings.machine))
-    while backend.restart_requested is None:
+    while backend.restart_requested is None and not is_over():
         time.sleep(_POLL_S)
         endpoints.poll()
     return backend.restart_requested

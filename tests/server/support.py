@@ -123,3 +123,11 @@ class Client:
             while True:
                 self.receive()
         self.__init__(self.path)
+
+
+def info_of(socket_path):
+    """Empty if the host cuts the client off first, as it does at each attempt to start."""
+    client = Client(socket_path)
+    with contextlib.suppress(ConnectionError), client.socket:
+        return client.call("info")
+    return {}
