@@ -150,10 +150,12 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
         boards=parse_boards(config),
     )
     review_leftovers(config)
+    selects = (config.pins.find(section, "cs_pin") for section in config.sections if "cs_pin" in section)
     return replace(
         machine,
         ignored_commands=frozenset(config.ignored_commands),
         stand_ins=config.stand_ins,
+        chip_selects=tuple(filter(None, selects)),
         ignored=tuple(dict.fromkeys(config.ignored)),
         unsupported=tuple(dict.fromkeys(config.unsupported)),
         files=files,

@@ -112,6 +112,7 @@ class Machine(Struct, frozen=True):
 
     ignored: tuple[Remark, ...] = ()
     ignored_commands: frozenset[str] = frozenset()  # those of ignored sections, such as SET_LED
+    chip_selects: tuple[Pin, ...] = ()  # of every SPI device in the file, ignored or not
     stand_ins: dict[str, dict[str, Any]] = {}  # the status that macros read in place of ignored sections
     unsupported: tuple[Remark, ...] = ()
     files: tuple[str, ...] = ()  # every file that was read

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from machines.errors import did_you_mean
+from machines.errors import ConfigError, did_you_mean
 from machines.section import Section
 
 PinKind = Literal["input", "output", "plain"]
@@ -113,6 +113,16 @@ class PinTable:
         self.boards_in_use.add(pin.board)
         self._uses.setdefault(key, (pin, share, f"[{section.name}] {option}"))
         return pin
+
+    def find(self, section: Section, option: str) -> Pin | None:
+        """The pin that an ignored section names, without claiming it. None if it is no pin of a board."""
+        description = section.raw.options[option].text
+        if self._is_virtual(description.strip().partition(":")[0].strip()):
+            return None
+        try:
+            return self._parse(section, option, description, "plain")
+        except ConfigError:
+            return None
 
     def _parse(self, section: Section, option: str, description: str, kind: PinKind) -> Pin:
         match = _DESCRIPTION.fullmatch(_SPACE_ROUND_MARKS.sub("", " ".join(description.split())))
