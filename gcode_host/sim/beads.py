@@ -80,8 +80,11 @@ def compare(
     is_finished: bool = True,
     judges_speed: bool = True,
     tolerance_mm: float = 0.05,
+    purge_mm: float = 0.0,
 ) -> list[Flaw]:
     """What is wrong with a trail. Gaps and blobs of up to `tolerance_mm` of filament are passed over.
+
+    So is up to `purge_mm` that left the nozzle away from every bead.
 
     After each dead stop, `REPEAT_S` of the path may be laid twice. No host can know how far a retraction got
     in that time, and it must leave no gap, so a blob of one retraction is allowed too.
@@ -89,7 +92,7 @@ def compare(
     match = _Match(Beads.of(trail), Beads.of(undisturbed), [Tuning(), *tunings])
     blob_mm = tolerance_mm + len(dead_stops_s) * max(map(_deepest_retraction_mm, (trail, undisturbed)))
     flaws = [
-        *match.strays(blob_mm),
+        *match.strays(blob_mm, purge_mm),
         *match.gaps(is_finished, tolerance_mm),
         *match.blobs(dead_stops_s, blob_mm),
     ]
@@ -117,9 +120,10 @@ class _Match:
         np.add.at(self._found_mm, self._nearest[self._is_placed], laid.filament_mm[self._is_placed])
         self._piece_rows = _piece_rows(wanted)
 
-    def strays(self, tolerance_mm: float) -> Iterator[Flaw]:
+    def strays(self, tolerance_mm: float, purge_mm: float) -> Iterator[Flaw]:
         rows = np.flatnonzero(~self._is_placed)
-        if (filament_mm := self._laid.filament_mm[rows].sum()) > tolerance_mm:
+        filament_mm = self._laid.filament_mm[rows].sum()
+        if filament_mm > tolerance_mm + min(purge_mm, self._laid.filament_mm[~self._is_near].sum()):
             yield self._laid.flaw("stray", rows[0], filament_mm)
 
     def gaps(self, is_finished: bool, tolerance_mm: float) -> Iterator[Flaw]:

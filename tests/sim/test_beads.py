@@ -68,6 +68,11 @@ def test_a_dead_stop_allows_a_second_to_be_repeated_there_and_no_gap():
     assert after_stop(103) == ["missing"]
 
 
+def test_a_purge_is_allowed_only_away_from_the_part():
+    assert flaws(FIRST, (300, 302, 9.0), (0, 200, 0.6), purge_mm=0.1) == []
+    assert flaws(FIRST, (0, 200, 0.65), purge_mm=10) == [("stray", 10.0), ("missing", 10.0)]
+
+
 def test_an_unfinished_print_may_lack_only_its_end():
     assert flaws((0, 120, 0.3), is_finished=False) == []
     assert flaws((0, 20, 0.3), (30, 120, 0.3), is_finished=False) == [("missing", 0.5)]
