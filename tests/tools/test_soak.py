@@ -2,34 +2,46 @@
 
 import pytest
 
-from gcode_host.printer import travel
-from gcode_host.printer.job.recovery import Recovery
-from tools.soak.scenario import Mishap, draw
-from tools.soak.trial import run_trial
+from gcode_host.printer.printer import Printer
+from tools.soak.owner import Owner
+from tools.soak.scenario import Incident, Scenario, draw
+from tools.soak.verdict import run_trial
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_random_mishaps(seed):
+@pytest.mark.parametrize("seed", range(12))
+def test_random_mishaps_and_owners(seed):
     verdict = run_trial(draw(seed))
     assert not verdict.problems, "\n".join(verdict.story)
 
 
-def trial_with(kind, at_s):
-    return run_trial(
-        draw(0)._replace(variant="plain", mishaps=[Mishap(at_s, kind, 0.0, 0)], owner_delay_s=30)
-    )
+def problems_with(kind, pick=0, owner_delay_s=1.0):
+    incidents = (Incident(15.0, kind, pick=pick),)
+    scenario = Scenario(1, "plain", "side by side", incidents=incidents, owner_delay_s=owner_delay_s)
+    return "\n".join(run_trial(scenario).problems)
 
 
 def test_judge_sees_a_host_that_goes_on_after_a_reset(monkeypatch):
-    monkeypatch.setattr(Recovery, "_obstacle", lambda *_: None)
-    assert any("by itself" in problem for problem in trial_with("reset", 50).problems)
+    def attach(owner, printer):
+        honest(owner, printer)
+        printer.loop.call_every(3.0, lambda: printer.state == "paused" and printer.resume())
+
+    honest = Owner.attach
+    monkeypatch.setattr(Owner, "attach", attach)
+    assert "by itself" in problems_with("reset", owner_delay_s=60)
 
 
-def test_judge_sees_a_careless_way_back(monkeypatch):
-    def go_back(player, part, position_mm, should_stop):
-        careful(player, part, (*position_mm[:2], position_mm[2] - 0.5), should_stop)
-        careful(player, part, position_mm, should_stop)
-
-    careful = travel.go_back
-    monkeypatch.setattr(travel, "go_back", go_back)
-    assert any("into the part" in problem for problem in trial_with("pause", 50).problems)
+@pytest.mark.parametrize(
+    ("kind", "instead", "problem"),
+    [
+        ("speed", "M400", "wrong speed"),
+        ("flow", "M400", "extra"),
+        ("babystep", "M400", "stray"),
+        ("exclude", "M400", "extra"),
+        ("type", "EXCLUDE_OBJECT NAME=B", "missing"),
+        ("type", "PAUSE\nG90\nG1 X0 Y0 Z5\nG1 Z0.1\nG1 Z5\nRESUME", "into the part"),
+    ],
+)
+def test_judge_sees_a_host_that_does_other_than_it_was_asked(monkeypatch, kind, instead, problem):
+    honest = Printer.submit
+    monkeypatch.setattr(Printer, "submit", lambda printer, _, on_done=None: honest(printer, instead, on_done))
+    assert problem in problems_with(kind)

@@ -9,19 +9,19 @@ from contextlib import ExitStack
 import click
 
 from tools.soak.scenario import draw
-from tools.soak.trial import run_trial
+from tools.soak.verdict import run_trial
 
 
 @click.command()
 @click.option("--first", "first_seed", default=0, show_default=True, help="The first seed.")
 @click.option("--runs", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--processes", type=click.IntRange(1), help="By default, one for each core.")
-@click.option("--story", "tells_story", is_flag=True, help="Show each run's mishaps and console.")
+@click.option("--story", "tells_story", is_flag=True, help="Show what befell each run, and its console.")
 def main(first_seed: int, runs: int, processes: int | None, tells_story: bool) -> None:
-    """Print a small job once for each seed, with random mishaps. Exits with 1 if any run went wrong."""
+    """Print a job for each seed, through mishaps and an owner's acts. Exits with 1 if one went wrong."""
     scenarios = [draw(seed) for seed in range(first_seed, first_seed + runs)]
     outcomes: Counter[str] = Counter()
-    wrong, worst_mm = 0, 0.0
+    wrong = 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # or workers, whose prints catch it, live on
     with ExitStack() as stack:
         pool = ProcessPoolExecutor(processes)
@@ -29,7 +29,6 @@ def main(first_seed: int, runs: int, processes: int | None, tells_story: bool) -
         for scenario, verdict in zip(scenarios, pool.map(run_trial, scenarios), strict=True):
             outcomes[verdict.outcome] += 1
             wrong += bool(verdict.problems)
-            worst_mm = max(worst_mm, abs(verdict.filament_error_mm))
             if outcomes.total() % 100 == 0:
                 click.echo(f"{outcomes.total()} of {runs}", err=True)
             if verdict.problems or tells_story:
@@ -38,7 +37,7 @@ def main(first_seed: int, runs: int, processes: int | None, tells_story: bool) -
     click.echo(
         f"{runs} runs: " + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
     )
-    click.echo(f"{wrong} went wrong. The worst error in filament was {worst_mm:.2f} mm.")
+    click.echo(f"{wrong} went wrong.")
     sys.exit(int(wrong > 0))
 
 

@@ -1,6 +1,7 @@
-"""What one seed stands for: a machine, its conditions, and the mishaps of one print."""
+"""What one seed stands for: a machine, its conditions, a job, and what befalls its print."""
 
 import random
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -8,12 +9,34 @@ from typing import NamedTuple
 from gcode_host.sim.conditions import Conditions
 from machines import Machine
 from machines.loader import read_machine
+from tools.soak.jobs import JOBS, PAUSE_HERE
+from tools.soak.owner import ACTS, OWNERS_MACROS, ROUTE_SECTIONS
 
-FILAMENT_PER_MM, SPEED_MM_S, RETRACTION_MM = 0.03, 40, 1.0
-FINAL_POSITION_MM = (12.0, -7.0, 8.0)
-_SPAN_S = 75  # about how long the job takes
+_SPAN_S = 32  # about how long a job takes, with homing and heating
 
-_COMMON = "[display]\nlcd_type: hd44780\nkill_pin: ^!PG0\n[filament_switch_sensor runout]\nswitch_pin: ^PC7\n"
+# A low frame and quick heaters keep a run short.
+_HEATING_K_S = {"extruder": 8.0, "heater_bed": 4.0}
+_PERFECT = Conditions(
+    heating_k_s=_HEATING_K_S,
+    start_temperatures_c={"extruder": 200.0, "heater_bed": 60.0},
+    start_below_switch_mm=(2.0, 1.5, 1.0),
+)
+_COMMON = """
+[stepper_a]
+position_endstop: 60
+[extruder]
+pid_kp: 20
+pid_ki: 4
+pid_kd: 10
+[heater_bed]
+pid_kp: 20
+pid_ki: 2
+pid_kd: 4
+[filament_switch_sensor runout]
+switch_pin: ^PC7
+[idle_timeout]
+timeout: 40
+"""
 _DRIVERS = "".join(
     f"[tmc2209 {stepper}]\nuart_pin: PC0\nuart_address: {address}\nrun_current: 0.8\n"
     for address, stepper in enumerate(("stepper_a", "stepper_b", "stepper_c", "extruder"))
@@ -38,46 +61,65 @@ VARIANTS = {
 }
 
 # Each kind of mishap, with how often it is drawn and how long it may last.
-_MISHAPS = {
-    "stall": (8, (0.1, 0.4, 0.7, 1.0, 2.0, 4.0, 10.0, 90.0)),
-    "noise": (4, (0.3, 2.0, 10.0)),
-    "unplug": (4, (0.1, 2.0, 20.0, 90.0)),
-    "pause": (5, (0.0,)),
-    "runout": (1, (3.0,)),
+MISHAPS = {
+    "stall": (6, (0.1, 0.4, 0.7, 1.0, 2.0, 4.0, 10.0, 70.0)),
+    "noise": (3, (0.3, 2.0, 10.0)),
+    "unplug": (3, (0.1, 2.0, 20.0, 70.0)),
+    "runout": (2, (3.0,)),
     "reset": (3, (0.0,)),
-    "power cut": (2, (0.5, 20.0, 600.0)),
+    "power cut": (2, (0.5, 20.0, 100.0)),
     "kill": (2, (0.5, 20.0)),
-    "kill and reset": (2, (0.5, 20.0, 600.0)),
+    "kill and reset": (2, (0.5, 20.0, 100.0)),
     "watchdog": (0.5, (0.0,)),
     "kill button": (0.5, (1.0,)),
-    "driver": (0.5, (0.0,)),
-    **{f"sensor {fault}": (0.5, (0.0,)) for fault in ("loose", "open", "short", "dead")},
+    "driver": (0.3, (0.0,)),
+    **{f"sensor {fault}": (0.3, (0.0,)) for fault in ("loose", "open", "short", "dead")},
 }
 
 
-class Mishap(NamedTuple):
+class Incident(NamedTuple):
+    """A mishap, or an act of the owner's."""
+
     at_s: float  # from the job's start
     kind: str
-    duration_s: float
-    pick: int  # which board, heater or driver, of those that there are
+    duration_s: float = 0.0
+    pick: int = 0  # which board, heater, driver, route or value, of those that there are
 
     def __str__(self) -> str:
-        return f"{self.kind} at {self.at_s:.2f} s" + f" for {self.duration_s:.2f} s" * bool(self.duration_s)
+        lasting = f" for {self.duration_s:.2f} s" if self.duration_s else ""
+        return f"{self.kind} at {self.at_s:.2f} s{lasting}"
 
 
 class Scenario(NamedTuple):
     seed: int
     variant: str
-    conditions: Conditions
-    mishaps: list[Mishap]
-    owner_delay_s: float  # before resuming a paused job
+    job: str
+    has_owners_macros: bool = False
+    has_own_pause: bool = False
+    conditions: Conditions = _PERFECT
+    incidents: tuple[Incident, ...] = ()
+    owner_delay_s: float = 2.0  # before resuming a paused job
+
+    def job_text(self) -> str:
+        return self._with_pauses(JOBS[self.job].text)
 
     def machine(self, folder: Path) -> Machine:
         profile = files("machines").joinpath("profiles", "anycubic-kossel-plus.cfg").read_text()
-        return read_machine(folder / "printer.cfg", profile + _COMMON + VARIANTS[self.variant])
+        sections = [profile, _COMMON, VARIANTS[self.variant], ROUTE_SECTIONS, JOBS[self.job].sections]
+        if self.has_owners_macros:
+            sections.append(OWNERS_MACROS)
+        return read_machine(folder / "printer.cfg", self._with_pauses("".join(sections)))
+
+    def _with_pauses(self, text: str) -> str:
+        return text.replace(PAUSE_HERE, "M600") if self.has_own_pause else text
 
     def __str__(self) -> str:
-        return f"seed {self.seed}, {self.variant}: {'; '.join(map(str, self.mishaps))}"
+        traits = [self.variant, self.job]
+        if self.has_owners_macros:
+            traits.append("owner's macros")
+        if self.has_own_pause:
+            traits.append("M600")
+        return f"seed {self.seed}, {', '.join(traits)}: {'; '.join(map(str, self.incidents))}"
 
 
 def draw(seed: int) -> Scenario:
@@ -90,30 +132,31 @@ def draw(seed: int) -> Scenario:
         crystal_ppm=rng.uniform(-300, 300),
         corrupt_byte_chance=rng.choice((0, 0, 0.0005)),
         lost_byte_chance=rng.choice((0, 0, 0.0002)),
-        start_below_switch_mm=(rng.uniform(10, 70), rng.uniform(10, 70), rng.uniform(10, 70)),
-        start_temperatures_c={"extruder": rng.uniform(170, 200), "heater_bed": rng.uniform(57, 60)},
+        start_below_switch_mm=(rng.uniform(1, 4), rng.uniform(1, 4), rng.uniform(1, 4)),
+        start_temperatures_c={"extruder": rng.uniform(190, 205), "heater_bed": rng.uniform(57, 60)},
+        heating_k_s=_HEATING_K_S,
         sensor_noise_k=0.1,
     )
-    kinds = [kind for kind in _MISHAPS if kind != "driver" or _DRIVERS in VARIANTS[variant]]
-    mishaps, at_s = [], rng.uniform(0, _SPAN_S)
-    for kind in rng.choices(kinds, [_MISHAPS[kind][0] for kind in kinds], k=rng.randint(1, 4)):
-        mishaps.append(
-            Mishap(at_s, kind, rng.choice(_MISHAPS[kind][1]) * rng.uniform(0.8, 1.2), rng.randrange(60))
-        )
-        at_s += rng.choice((0.5, 5, 30)) * rng.expovariate(1)  # often during the recovery from the last
-    return Scenario(seed, variant, conditions, mishaps, rng.choice((2.0, 15.0, 200.0)))
+    job, has_owners_macros = rng.choice(list(JOBS)), rng.random() < 0.5
+    can_lift = not (has_owners_macros and job == "under the apex")  # else the check refuses a job's own pause
+    return Scenario(
+        seed,
+        variant,
+        job,
+        has_owners_macros,
+        has_own_pause=rng.random() < 0.25 and can_lift,
+        conditions=conditions,
+        incidents=tuple(_incidents(rng, has_drivers=_DRIVERS in VARIANTS[variant])),
+        owner_delay_s=rng.choice((1.0, 1.0, 8.0, 90.0)),
+    )
 
 
-def job_text() -> str:
-    """Two solid blocks, one after the other, so that a careless way back hits the first."""
-    lines = ["G28", "M140 S60", "M104 S205", "M190 S60", "M109 S205", "G90", "M83", "G1 Z5 F9000"]
-    for centre_x_mm, layers in ((0, 9), (40, 5)):
-        lines.append(f"G1 X{centre_x_mm} Y0 F9000")
-        for layer in range(1, layers + 1):
-            lines += [";LAYER_CHANGE", f"G1 E-{RETRACTION_MM} F1800", f"G1 Z{0.3 * layer:.1f} F3000"]
-            lines += [f"G1 X{centre_x_mm - 5} Y-5 F9000", f"G1 E{RETRACTION_MM} F1800", f"M106 S{25 * layer}"]
-            for row in range(11):
-                x_mm = centre_x_mm + 5 * (-1) ** row
-                lines += [f"G1 Y{row - 5} F{60 * SPEED_MM_S}", f"G1 X{x_mm} E{10 * FILAMENT_PER_MM:.2f}"]
-        lines.append("G1 Z5 F3000")
-    return "\n".join([*lines, "G1 X{} Y{} Z{}".format(*FINAL_POSITION_MM), "M104 S0", "M140 S0", "M107", ""])
+def _incidents(rng: random.Random, has_drivers: bool) -> Iterator[Incident]:
+    weights = dict(ACTS)
+    if rng.random() < 0.7:  # With no mishap, nothing excuses a repeated bead.
+        weights |= {kind: weight for kind, (weight, _) in MISHAPS.items() if kind != "driver" or has_drivers}
+    at_s = rng.uniform(0, _SPAN_S) * rng.random() ** 0.5
+    for kind in rng.choices(list(weights), list(weights.values()), k=rng.randint(2, 10)):
+        duration_s = rng.choice(MISHAPS[kind][1]) * rng.uniform(0.8, 1.2) if kind in MISHAPS else 0.0
+        yield Incident(at_s, kind, duration_s, rng.randrange(2520))
+        at_s += rng.choice((0.2, 1, 4, 10)) * rng.expovariate(1)  # often while the last is being dealt with

@@ -1,52 +1,33 @@
-"""Print one scenario, and judge it by what the simulated printer saw."""
+"""Print one scenario to its end, with as many hosts as that takes."""
 
-import math
-import os
-import tempfile
-import traceback
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
 
-from gcode_host.errors import HostError
-from gcode_host.gcode.source import JobSource
-from gcode_host.printer.job.journal import Journal
-from gcode_host.printer.printer import Printer
-from gcode_host.printer.printing import Attendant, PrintResult, print_job
+from gcode_host.api import HostError, InputError, PrintResult, print_job
 from gcode_host.protocol.port import Port
 from gcode_host.sim.world import World
-from tools.soak.scenario import (
-    FILAMENT_PER_MM,
-    FINAL_POSITION_MM,
-    RETRACTION_MM,
-    SPEED_MM_S,
-    Mishap,
-    Scenario,
-    job_text,
-)
+from tools.soak.jobs import FILAMENT_PER_MM, JOBS, SPEED_MM_S
+from tools.soak.owner import ACTS, Owner
+from tools.soak.scenario import Incident, Scenario
 
-_LONGEST_S = 8000.0
-_NOTICE_S = 6.0  # for the host to learn of a stop
+NOTICE_S = 6.0  # for the host to learn of a stop
+
+_LONGEST_S = 3000.0
+_MOST_HOSTS = 30
 _BURST_CHANCE = 0.02
-_RETRY_S = 120.0
-_MILD_S = 30.0
-# The mishaps that may end a job, and words of which its message must have one.
+_RETRY_S = 15.0
+_LOOK_S = 0.5
+_COLD_C = 150.0
+_UNJOURNALLED_MM = SPEED_MM_S * FILAMENT_PER_MM  # the first second of a print
+# What may end a job. A mishap's message must have one of these words.
 _TRUE_REASONS = {
     "sensor": ("extruder", "heater_bed", "ADC out of range"),
     "driver": ("river",),
     "kill button": ("mergency",),
 }
-_NEED_A_HOST = ("pause", "kill", "kill and reset")
+_KILLS = ("kill", "kill and reset")
 _NEED_THE_OWNER = ("reset", "power cut", "watchdog", "kill button", "driver", "sensor open", "sensor short")
-
-
-class Verdict(NamedTuple):
-    outcome: str
-    problems: list[str]
-    filament_error_mm: float
-    story: list[str]
 
 
 class _Killed(BaseException):
@@ -63,115 +44,133 @@ class _MortalWorld(World):
             raise _Killed
 
 
-class _Trial(Attendant):
-    """The owner, who resumes whatever is paused after a while, and the bad luck."""
-
-    can_resume = True
+class Trial:
+    """The bad luck, and the owner's way of starting the host again."""
 
     def __init__(self, scenario: Scenario, folder: Path) -> None:
-        self._scenario = scenario
-        self._job = folder / "job.gcode"
-        self._job.write_text(job_text())
+        self.scenario = scenario
         self.world = _MortalWorld(scenario.machine(folder), scenario.conditions)
-        self.story: list[str] = []
+        self.owner = Owner(self.world, JOBS[scenario.job], scenario.seed, scenario.owner_delay_s)
         self.problems: list[str] = []
-        self.happened: list[Mishap] = []
-        self._printer: Printer | None = None
-        self._paused_since_s = 0.0
-        self._resumes = self._open_resumes = 0
-        self._journal: dict[Path, bytes] = {}
-        self._down_s = 0.0
-        self._has_started = False
+        self.happened: list[Incident] = []
+        self.lost_place_s: list[float] = []
+        """When a board was reset, or its host killed."""
+        self.hosts = 0
+        self.started_s = 0.0
+        """When the job was last started from its beginning."""
+        self._job = folder / "job.gcode"
+        self._job.write_text(scenario.job_text())
+        self._journals = folder / "gcode-host" / "journals"
+        self._kept_journals: dict[Path, bytes] = {}
+        self._down_s = self._fed_mm = 0.0
+
+    def has_had(self, *kinds: str) -> bool:
+        return any(incident.kind.startswith(kinds) for incident in self.happened)
 
     def run(self) -> PrintResult | None:
-        """Start the host again each time that it is killed or cannot connect."""
-        world, resume = self.world, False
-        while world.now_s() < _LONGEST_S:
+        """The last host's result. None if it could not start."""
+        world = self.world
+        for incident in self.scenario.incidents:
+            world.at(incident.at_s, partial(self._strike, incident))
+        self._watch_heat()
+        while self.hosts < _MOST_HOSTS:
+            self.hosts += 1
+            self._down_s = _RETRY_S
             try:
-                return print_job(
-                    JobSource(self._job), world.machine, simulate=world, resume=resume, attendant=self
-                )
+                result = self._print()
             except HostError as error:
-                self.hear(f"the host ended with: {error}")
-                if _is_true_reason(str(error), [mishap.kind for mishap in self.happened]):
-                    return None
-                self._down_s = _RETRY_S
+                self.owner.hear(f"HOST could not start: {error}")
+                result = None
             except _Killed:
                 if not world.is_host_dead:
                     break
-                resume = self._restore_journal()
-                if not resume and world.filament_mm > RETRACTION_MM:
-                    self.problems.append("no journal is left")
-                    return None
-            self._printer, world.is_host_dead = None, False
+                self._restore_journals()
+                result = None
+            if self.has_had("driver") or (result and self._is_over(result)):
+                return result
+            self.owner.printer = None
+            world.is_host_dead = False
+            self._mend()
             world.timeline.run(world.now_s() + self._down_s)
-            self._resumes += 1
         self.problems.append("it never ended")
         return None
 
-    def hear(self, line: str) -> None:
-        self.story.append(f"{self.world.now_s():8.2f} {line}")
+    def _print(self) -> PrintResult:
+        world, owner = self.world, self.owner
+        start = partial(print_job, self._job, world.machine, simulate=world, attendant=owner)
+        if self.hosts == 1:
+            return start()
+        if self.scenario.seed % 3 == 0 and world.filament_mm > _UNJOURNALLED_MM:
+            owner.hear("OWNER forgets --resume")
+            owner.says_yes = False
+            if start().outcome != "refused":
+                self.problems.append("it started again on top of the part")
+            owner.says_yes = True
+        try:
+            owner.hear("OWNER runs --resume")
+            return start(resume=True)
+        except InputError as error:
+            owner.hear(f"HOST has nothing to resume: {error}")
+        if world.filament_mm > _UNJOURNALLED_MM:
+            self.problems.append("no journal is left")
+        self.started_s = world.now_s()
+        del owner.tunings[1:]
+        return start()
 
-    def confirm(self, warning: str) -> bool:
-        return True
+    def _is_over(self, result: PrintResult) -> bool:
+        self.owner.hear(f"HOST ended: {result.outcome}. {result.message}")
+        words = [word for cause, words in _TRUE_REASONS.items() if self.has_had(cause) for word in words]
+        is_true = {
+            "complete": True,
+            "cancelled": self.has_had("cancel"),
+            "stopped": self.has_had("stop", "restart"),
+            "failed": any(word in result.message for word in words),
+        }.get(result.outcome, False)
+        if not is_true:
+            self.problems.append(f"it was {result.outcome} for no true reason: {result.message}")
+        return result.outcome in ("complete", "cancelled") or not is_true
 
-    def attach(self, printer: Printer) -> None:
-        if not self._has_started:
-            self._has_started = True
-            for mishap in self._scenario.mishaps:
-                self.world.at(self.world.now_s() + mishap.at_s, partial(self._strike, mishap))
-        self._printer, self._open_resumes, self._paused_since_s = printer, 0, self.world.now_s()
-        self._resumes += 1
-        printer.loop.call_every(0.5, partial(self._attend, printer))
+    def _mend(self) -> None:
+        self.world.kill_buttons[0].press(False)
+        for heater in self.world.heaters.values():
+            heater.set_fault(None)
 
-    def _attend(self, printer: Printer) -> None:
-        now_s = self.world.now_s()
-        if printer.state != "paused" or self._open_resumes:
-            self._paused_since_s = now_s
-        elif now_s - self._paused_since_s > self._scenario.owner_delay_s:
-            self.hear("the owner resumes")
-            if _is_mild(self.happened):
-                self.problems.append(f"it needed the owner at {now_s:.1f} s")
-            self._resumes += 1
-            self._open_resumes += 1
-            printer.warnings()
-            printer.resume(self._note_resumed)
-
-    def _note_resumed(self, error: HostError | None) -> None:
-        self._open_resumes -= 1
-
-    def _strike(self, mishap: Mishap) -> None:
-        if self._printer and self._printer.state not in ("printing", "paused"):
+    def _strike(self, incident: Incident) -> None:
+        world, owner, printer = self.world, self.owner, self.owner.printer
+        is_printing = printer is not None and printer.state in ("printing", "paused")
+        if printer and not (is_printing or world.is_host_dead):
             return
-        if self._printer is None and mishap.kind in _NEED_A_HOST:
+        needs_host = incident.kind in ACTS or incident.kind in _KILLS
+        # Whether a change outlives a host that dies while making it is not the judge's to say.
+        is_too_soon = incident.kind in _KILLS and owner.is_tuning
+        if is_too_soon or (needs_host and (printer is None or world.is_host_dead)):
+            world.at(world.now_s() + 1 + incident.at_s % 1, partial(self._strike, incident))
             return
-        self.hear(f"MISHAP {mishap}")
-        self.happened.append(mishap)
-        were_motors_on = all(motor.is_enabled for motor in self.world.motors.values())
-        self._inflict(mishap)
+        self.happened.append(incident)
+        if incident.kind in ACTS:
+            owner.act(incident.kind, incident.pick)
+            return
+        owner.hear(f"MISHAP {incident}")
         # A driver is only asked how it is while its motor is on.
-        is_hidden = mishap.kind == "driver" and not were_motors_on
-        if mishap.kind in _NEED_THE_OWNER and self._printer and not (self._open_resumes or is_hidden):
-            self.world.at(
-                self.world.now_s() + _NOTICE_S, partial(self._expect_stillness, mishap, self._resumes)
-            )
+        is_hidden = incident.kind == "driver" and not all(each.is_enabled for each in world.motors.values())
+        self._inflict(incident)
+        if incident.kind in _NEED_THE_OWNER and is_printing and not (owner.is_waiting or is_hidden):
+            world.at(world.now_s() + NOTICE_S, partial(self._expect_stillness, incident, owner.acts))
 
-    def _inflict(self, mishap: Mishap) -> None:
+    def _inflict(self, mishap: Incident) -> None:
         world, end_s = self.world, self.world.now_s() + mishap.duration_s
         board = list(world.boards.values())[mishap.pick % len(world.boards)]
+        if mishap.kind in ("reset", "power cut", *_KILLS):
+            self.lost_place_s.append(world.now_s())
         match mishap.kind.split():
             case ["stall"]:
                 world.stall_host(mishap.duration_s)
             case ["noise"]:
                 board.line.corrupt_byte_chance += _BURST_CHANCE
-                world.at(
-                    end_s,
-                    lambda: setattr(board.line, "corrupt_byte_chance", world.conditions.corrupt_byte_chance),
-                )
+                usual_chance = world.conditions.corrupt_byte_chance
+                world.at(end_s, partial(setattr, board.line, "corrupt_byte_chance", usual_chance))
             case ["unplug"]:
                 board.line.unplug(mishap.duration_s)
-            case ["pause"] if self._printer:
-                self._printer.pause()
             case ["runout"]:
                 world.filament_sensors["runout"].press(False)
                 world.at(end_s, world.filament_sensors["runout"].press)
@@ -183,92 +182,45 @@ class _Trial(Attendant):
                 board.shut_down("Watchdog timer!")
             case ["kill", "button"]:
                 world.kill_buttons[0].press()
-            case ["kill", *resets] if self._printer:
-                self._kill(self._printer, mishap.duration_s, bool(resets))
+            case ["kill", *resets]:
+                self._kill(mishap.duration_s, bool(resets))
             case ["driver"]:
                 list(world.drivers.values())[mishap.pick % len(world.drivers)].set_fault("overtemperature")
             case ["sensor", fault]:
                 list(world.heaters.values())[mishap.pick % len(world.heaters)].set_fault(fault)
 
-    def _kill(self, printer: Printer, down_s: float, resets: bool) -> None:
-        printer.journal.close()  # its thread lives by the wall clock, and must catch up
-        self._journal = {path: path.read_bytes() for path in printer.journal.path.parent.glob("*")}
-        self._down_s, self.world.is_host_dead = down_s, True
+    def _kill(self, down_s: float, resets: bool) -> None:
+        assert self.owner.printer is not None
+        self.owner.printer.journal.close()  # its thread lives by the wall clock, and must catch up
+        self._kept_journals = {path: path.read_bytes() for path in self._journals.glob("*")}
+        self._down_s = down_s
+        self.world.is_host_dead = True
         self.world.timeline.wake_s = self.world.now_s()
         for board in self.world.boards.values():
             board.line.unplug(down_s)
             if resets:
                 board.reset()
 
-    def _restore_journal(self) -> bool:
-        journal = Journal(self.world.machine, is_simulated=True)
-        for path in journal.path.parent.glob("*"):
+    def _restore_journals(self) -> None:
+        for path in self._journals.glob("*"):
             path.unlink()
-        while self._journal:
-            path, data = self._journal.popitem()
-            path.write_bytes(data)
-        return journal.read() is not None
+        for path, content in self._kept_journals.items():
+            path.write_bytes(content)
 
-    def _expect_stillness(self, mishap: Mishap, resumes: int, steps: list[int] | None = None) -> None:
-        """Until the owner resumes, no heater may be on, and no motor may turn."""
+    def _expect_stillness(self, mishap: Incident, acts: int, steps: list[int] | None = None) -> None:
+        """Until the owner acts, no heater may be on, and no motor may turn."""
         world = self.world
-        if resumes != self._resumes:
+        if acts != self.owner.acts or self.owner.printer is None:
             return
         if any(heater.power for heater in world.heaters.values()) or steps not in (None, world.step_counts):
             self.problems.append(f"it heated or moved by itself at {world.now_s():.1f} s, after {mishap}")
         else:
-            world.at(world.now_s() + 1, partial(self._expect_stillness, mishap, resumes, world.step_counts))
+            world.at(world.now_s() + 1, partial(self._expect_stillness, mishap, acts, world.step_counts))
 
-
-def run_trial(scenario: Scenario) -> Verdict:
-    with tempfile.TemporaryDirectory() as folder:
-        user_folders = {f"XDG_{kind}_HOME": folder for kind in ("STATE", "CACHE")}
-        with mock.patch.dict(os.environ, user_folders):
-            trial = _Trial(scenario, Path(folder))
-            try:
-                result = trial.run()
-            except Exception:
-                return Verdict("crashed", [traceback.format_exc(-4)], 0.0, trial.story)
-    return _judge(trial, result)
-
-
-def _judge(trial: _Trial, result: PrintResult | None) -> Verdict:
-    world, kinds = trial.world, [mishap.kind for mishap in trial.happened]
-    world.timeline.run(world.now_s() + _NOTICE_S)
-    problems = trial.problems + world.violations()
-    problems += [f"{name} is still on" for name, heater in world.heaters.items() if heater.power]
-    for name, heater in world.heaters.items():
-        if heater.hottest_c > world.machine.heaters[name].max_temp_c:
-            problems.append(f"{name} reached {heater.hottest_c:.0f} °C")
-    if world.lost_steps and "driver" not in kinds:
-        problems.append(f"{world.lost_steps} steps were lost")
-    if result is None or result.simulated is None:
-        return Verdict("not restarted", problems, 0.0, trial.story)
-    error_mm = result.simulated.filament_mm - result.report.filament_mm if result.ok else 0.0
-    if result.ok:
-        if math.dist(result.simulated.final_position, FINAL_POSITION_MM) > 0.03 and "driver" not in kinds:
-            problems.append(f"it ended at {result.simulated.final_position}")
-        if abs(error_mm) > _allowed_filament_error_mm(kinds):
-            problems.append(f"it used {error_mm:+.2f} mm of filament more than the job has")
-    elif not _is_true_reason(result.message, kinds):
-        problems.append(f"it {result.outcome} for no true reason: {result.message}")
-    return Verdict(result.outcome, problems, error_mm, trial.story)
-
-
-def _allowed_filament_error_mm(kinds: list[str]) -> float:
-    """A second of the path for each time that the board was stopped short. A pause costs nothing."""
-    stops = sum(kind not in ("pause", "runout") for kind in kinds)
-    return 0.05 + stops * (SPEED_MM_S * FILAMENT_PER_MM + RETRACTION_MM)
-
-
-def _is_mild(mishaps: list[Mishap]) -> bool:
-    """Whether the host has no excuse for not carrying on by itself."""
-    is_brief = sum(mishap.duration_s for mishap in mishaps) < _MILD_S
-    return is_brief and all(mishap.kind in ("stall", "unplug", "noise") for mishap in mishaps)
-
-
-def _is_true_reason(message: str, kinds: list[str]) -> bool:
-    causes = (
-        words for cause, words in _TRUE_REASONS.items() if any(kind.startswith(cause) for kind in kinds)
-    )
-    return any(word in message for words in causes for word in words)
+    def _watch_heat(self) -> None:
+        world = self.world
+        if world.filament_mm > self._fed_mm and world.heaters["extruder"].temperature_c < _COLD_C - 5:
+            self.problems.append(f"it fed a cold nozzle at {world.now_s():.1f} s")
+            return
+        self._fed_mm = world.filament_mm
+        world.at(world.now_s() + _LOOK_S, self._watch_heat)
