@@ -115,6 +115,7 @@ def test_a_one_shot_timer_fires_once_in_all(duration_s):
     assert sum("the timer has fired" in line for line in it.said + owner.said) == 1
 
 
+PRIMED_OVER_MM = 0.4  # by the owner's RESUME, at a flow of 120%
 TYPED = {
     "SET_GCODE_OFFSET Z_ADJUST=0.08 MOVE=1": Tuning(raised_mm=0.08),
     "M220 S50": Tuning(speed=0.5),
@@ -134,7 +135,7 @@ def test_a_change_typed_in_a_pause_lasts(line, way_back):
             it.printer.resume()
             it.until_fed(6)
         if "new host" not in way_back:
-            assert_finishes_whole(it, TWO_OBJECTS, tunings=tunings)
+            assert_finishes_whole(it, TWO_OBJECTS, tunings=tunings, purge_mm=PRIMED_OVER_MM)
             return
     assert_resumes_whole(it.world, TWO_OBJECTS, tunings=tunings)
 
@@ -146,7 +147,7 @@ def test_a_change_made_through_a_macro_of_its_own_name_lasts():
         tunings = [Tuning(it.world.now_s(), 0.2, flow=1.2)]
         it.printer.execute("M221 S120")
         it.printer.resume()
-        assert_finishes_whole(it, tunings=tunings, tolerance_mm=0.45)  # RESUME primes 2 mm at that flow
+        assert_finishes_whole(it, tunings=tunings, purge_mm=PRIMED_OVER_MM)
 
 
 def test_what_another_macro_sets_in_a_pause_is_undone():
