@@ -15,7 +15,7 @@ def test_the_manuals_examples_run(capsys, monkeypatch):
         exec(example, {})
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith("3 unreachable")
-    assert lines[1].startswith("complete") and lines[2].startswith("complete")
+    assert lines[1].startswith("complete") and lines[-1].startswith("complete")
 
 
 def test_every_call_places_a_job_alike(tmp_path):

@@ -138,11 +138,14 @@ class Printer:
                 on_done(None)
             return
         ends_all = ("CANCEL_PRINT",) if self.machinery.job_state.has_job else ("CANCEL_PRINT", *_RESTARTS)
-        cuts_short = len(names) == 1 and names[0] in ends_all
-        steps = self._scripts.run(map(self._scripts.typed, lines))
-        self._runner.add(
-            Request(self._after_braking(steps) if cuts_short else steps, on_done, len(lines), cuts_short)
-        )
+
+        def run() -> Steps:
+            return self._scripts.run(map(self._scripts.typed, lines))
+
+        if len(names) == 1 and names[0] in ends_all:
+            self._cut_short(run, on_done)
+        else:
+            self._runner.add(Request(run(), on_done, len(lines)))
 
     def pause(self, on_done: OnDone | None = None) -> None:
         self.submit("PAUSE", on_done)
@@ -156,7 +159,7 @@ class Printer:
 
     def stop(self, on_done: OnDone | None = None) -> None:
         """Slow to a stop, turn the heaters off and lift. No macro runs, and the journal is kept."""
-        self._runner.add(Request(self._after_braking(self._stop()), on_done, cuts_short=True))
+        self._cut_short(self._stop, on_done)
 
     def emergency_stop(self, message: str = "Emergency stop.") -> None:
         """At once. Not from a signal handler."""
@@ -278,10 +281,20 @@ class Printer:
     def _request(self, line: Line, on_done: OnDone | None = None) -> Request:
         return Request(self._scripts.run([line]), on_done)
 
-    def _after_braking(self, steps: Steps) -> Steps:
+    def _cut_short(self, make_steps: Callable[[], Steps], on_done: OnDone | None) -> None:
         """What earlier requests have queued is given up too."""
-        self._brake()
-        yield from steps
+
+        def after_braking() -> Steps:
+            self._brake()
+            yield from make_steps()
+
+        def insist(error: HostError | None) -> None:
+            if isinstance(error, HardwareFault) and self.machinery.job_state.has_job:
+                self._cut_short(make_steps, on_done)  # or the job would recover, and go on
+            elif on_done:
+                on_done(error)
+
+        self._runner.add(Request(after_braking(), insist, cuts_short=True))
 
     def _brake(self) -> None:
         if self.hardware.fault is None and not self.machinery.job_state.is_moving:

@@ -205,3 +205,23 @@ def recoveries_on_a_worsening_line(seed):
 
 def test_a_line_that_falls_behind_stops_under_control_unless_its_luck_is_bad():
     assert 0 in [recoveries_on_a_worsening_line(seed) for seed in range(8)]
+
+
+@pytest.mark.parametrize("after_s", [0.0, 0.3, 0.6])
+@pytest.mark.parametrize(
+    ("ask", "state"),
+    [
+        (lambda printer: printer.stop(), "stopped"),
+        (lambda printer: printer.cancel(), "cancelled"),
+        (lambda printer: printer.submit("M105\nCANCEL_PRINT"), "cancelled"),
+    ],
+)
+def test_a_stall_while_it_brakes_does_not_undo_a_stop_or_a_cancel(ask, state, after_s):
+    with bench() as it:
+        job = it.start()
+        it.until_fed(6)
+        it.world.at(it.world.now_s() + after_s, lambda: it.world.stall_host(5))
+        ask(it.printer)
+        it.run_for(60)
+        assert job.outcome == state and it.heaters_are_off and it.world.filament_mm < 7.5
+        assert it.world.nozzle_mm[2] > 1.5 or it.world.heaters["extruder"].temperature_c < 170

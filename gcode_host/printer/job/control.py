@@ -32,6 +32,14 @@ from gcode_host.waiting import Steps, Wait, until
 from kinematics.frames import Pose
 
 _DIGITS = re.compile(r"\d")
+# The state changes before the job brakes, so that a fault meanwhile does not lose the request.
+_TRIGGERS: dict[type, Trigger] = {
+    pause_resume.BeforePause: Trigger.ASK_PAUSE,
+    pause_resume.Pause: Trigger.ASK_PAUSE,
+    pause_resume.BeforeCancel: Trigger.CANCEL,
+    pause_resume.Cancel: Trigger.CANCEL,
+    ResetJob: Trigger.CANCEL,
+}
 
 
 class JobControl:
@@ -132,10 +140,16 @@ class JobControl:
 
     def hold(self, trigger: Trigger = Trigger.HOLD) -> None:
         """Bring the job to rest along its path, and its interpreter back to that point."""
-        was_moving = self.state.is_moving
+        before = self.state
         self.go(trigger)
-        if was_moving:
+        if before.is_moving:
             self.break_off(self._player.brake())
+        if (
+            before is JobState.RETURNING
+            and self.state is JobState.PAUSING
+            and not self.resumer.is_at_checkpoint
+        ):
+            self.go(Trigger.PAUSE)  # The owner's macro would save the wrong place.
 
     def break_off(self, unplayed: Chunk) -> None:
         """All motion has ended, short of this."""
@@ -174,7 +188,7 @@ class JobControl:
         elif ending is None:
             self.end(Trigger.FINISH)
         else:
-            self.hold()
+            self.hold(_TRIGGERS.get(type(ending.request), Trigger.HOLD))
             self.recorder.show_executed()
             macros = self._outlook.macros_that_only_pause(self.reader.checkpoint().snapshot)
             self.serve_line(self.reader.hand_over(ending, macros))
@@ -202,7 +216,7 @@ class JobControl:
         """What must be done before a line that ends in this barrier is read for good."""
         if self.state.is_moving:
             modes = {name: self._interpreter.state[name].copy() for name in MODES}
-            self.hold(Trigger.ASK_PAUSE if isinstance(barrier, pause_resume.BeforePause) else Trigger.HOLD)
+            self.hold(_TRIGGERS.get(type(barrier), Trigger.HOLD))
             self.recorder.show_executed()
             for name, value in modes.items():
                 self._interpreter.state[name] = value
@@ -257,13 +271,10 @@ class JobControl:
     # Requests, from a script or from the job's own line.
 
     def _before_pause(self, event: pause_resume.BeforePause) -> None:
-        """On the way back to the path, the owner's macro would save the wrong place."""
-        if self.state.is_paused:
+        if self.state is JobState.PAUSED:
             self._console.inform("The job is paused already.")
         self.hold(Trigger.ASK_PAUSE)
-        is_macro_inside = self._interpreter.is_in_macro  # which may have moved the nozzle on purpose
-        is_midway = self.state is JobState.PAUSING and not (is_macro_inside or self.resumer.is_at_checkpoint)
-        event.reply.value = not (self.state.is_paused or is_midway)
+        event.reply.value = not self.state.is_paused
 
     def _pause(self, event: pause_resume.Pause) -> Steps:
         if self.state.access is not Access.NO_JOB:

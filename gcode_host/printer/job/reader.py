@@ -9,7 +9,7 @@ import numpy as np
 from gcode_host.gcode.frames import Frame
 from gcode_host.gcode.interpreter import Chunks
 from gcode_host.gcode.snapshot import Change, Snapshot, apply_change, snapshot
-from gcode_host.motion.moves import Chunk, JobFault, Moves, join_moves
+from gcode_host.motion.moves import Barrier, Chunk, JobFault, Moves, join_moves
 from gcode_host.motion.timeline import HISTORY_S
 from gcode_host.printer import travel
 from gcode_host.printer.job.checkpoint import Checkpoint, wind
@@ -35,6 +35,7 @@ class Handover(NamedTuple):
     """A line that pauses or ends the job. It is a request like any other."""
 
     text: str
+    request: Barrier
 
 
 class Reader:
@@ -174,7 +175,7 @@ class Reader:
             if (chunk := next(chunks, None)) is None:
                 return joined(batch), None
             if chunk.barrier and chunk.barrier.is_request:
-                return joined(batch), Handover(interpreter.command_text)
+                return joined(batch), Handover(interpreter.command_text, chunk.barrier)
             chunk, fault = before_fault(self._player.timeline.limits, chunk)
             batch.append(self._numbered(chunk))
             if fault:

@@ -119,7 +119,10 @@ class Recovery:
     def _break_off(self) -> bool:
         """Go back to what the boards did play. True if that leaves a homed nozzle on the part."""
         machinery, control, toolhead = self._machinery, self._control, self._machinery.toolhead
-        was_located, was_moving = toolhead.can_move, control.state.is_moving
+        was_located, was_moving = (
+            toolhead.can_move,
+            control.state.has_job and (control.state.is_moving or control.reader.is_reading),
+        )
         if control.state.has_job and not (self._hardware.fault and self._hardware.fault.recoverable):
             control.reader.doubtful_mm = (
                 control.reader.checkpoint().doubtful_mm
