@@ -7,6 +7,8 @@ from enum import Enum, auto
 class Wait(Enum):
     NONE = auto()
     """It has more to do at once."""
+    BETWEEN_LINES = auto()
+    """The same, and it has nothing half done."""
     IDLE = auto()
     OPEN = auto()
     """It is idle, and a timer's script may run meanwhile."""

@@ -338,10 +338,15 @@ class Printer:
             return 0.0
 
     def _recover(self) -> None:
+        """A script that the fault cuts off may have meant to pause the job, so the job then waits."""
         assert self.hardware.fault is not None
-        self._runner.give_up(self.hardware.fault, is_quiet=True)
-        self._recovery.handle()
+        is_untouched = self.machinery.job_state.is_moving and self._runner.is_between_lines
+        cuts_off = self._runner.is_serving and not is_untouched
+        if cuts_off:
+            self._runner.give_up(self.hardware.fault, is_quiet=True)
+        self._recovery.handle(must_wait=cuts_off)
         if self.fault:  # Not even a resume that was asked for before it may start the printer.
+            self._runner.give_up(self.fault, is_quiet=True)
             self._runner.drop_waiting(self.fault)
 
     def _pump(self) -> float:

@@ -25,6 +25,7 @@ class Request(NamedTuple):
 class Runner:
     def __init__(self, complain: Callable[[HostError], None]) -> None:
         self.has_news = False
+        self.is_between_lines = False
         self._complain = complain
         self._waiting: deque[Request] = deque()
         self._on_time: deque[Request] = deque()
@@ -71,6 +72,7 @@ class Runner:
             if not (queue := self._on_time or self._waiting):
                 return Wait.IDLE
             self._active.append(queue.popleft())
+        self.is_between_lines = False
         try:
             wait = next(self._active[-1].steps, None)
         except HostError as error:
@@ -80,6 +82,8 @@ class Runner:
             return Wait.NONE
         if wait is None:
             self._conclude(self._active.pop(), None)
+        elif wait is Wait.BETWEEN_LINES:
+            self.is_between_lines = len(self._active) == 1
         elif wait is Wait.OPEN and self._on_time and len(self._active) == 1:
             self._active.append(self._on_time.popleft())
         else:

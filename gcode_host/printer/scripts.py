@@ -79,7 +79,7 @@ class Scripts:
                 yield from self._end_line()
                 if control.restart_requested:
                     return
-                yield Wait.NONE
+                yield Wait.BETWEEN_LINES
         finally:
             control.end_script()
 

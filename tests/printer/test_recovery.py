@@ -225,3 +225,17 @@ def test_a_stall_while_it_brakes_does_not_undo_a_stop_or_a_cancel(ask, state, af
         it.run_for(60)
         assert job.outcome == state and it.heaters_are_off and it.world.filament_mm < 7.5
         assert it.world.nozzle_mm[2] > 1.5 or it.world.heaters["extruder"].temperature_c < 170
+
+
+def test_a_job_waits_if_a_stall_cuts_off_a_script_that_would_have_paused_it():
+    with bench("[gcode_macro LOOK]\ngcode:\n  G91\n  G1 Z20 F300\n  G90\n  M400\n  PAUSE\n") as it:
+        job = it.start()
+        it.until_fed(6)
+        it.printer.submit("LOOK")
+        it.until(lambda: it.world.nozzle_mm[2] > 5)
+        it.world.stall_host(5)
+        it.run_for(60)
+        assert it.printer.state == "paused" and it.has_said("cut off") and job.recoveries == 1
+        it.printer.resume()
+        it.until(lambda: job.outcome)
+        assert job.outcome == "complete"

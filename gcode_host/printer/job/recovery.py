@@ -43,7 +43,7 @@ class Recovery:
     def is_due(self) -> bool:
         return self._hardware.fault is not None and self._hardware.fault is not self._handled
 
-    def handle(self) -> None:
+    def handle(self, must_wait: bool) -> None:
         """A fault on the way is raised, and is then due in its turn."""
         hardware, control, stopped_s = self._hardware, self._control, self._stopped_s
         assert hardware.fault is not None
@@ -59,6 +59,8 @@ class Recovery:
         targets_c = dict(hardware.interrupted_targets_c)
         was_on_part = self._break_off()
         if obstacle is None:
+            if must_wait and control.state is JobState.HELD:
+                self._pause("A command was cut off by the fault, so the job waits for you to resume it.")
             self._carry_on(targets_c, was_on_part)
             return
         if control.state.has_job:
@@ -179,9 +181,11 @@ class Recovery:
             control.end(Trigger.FAIL, str(fault))
             return
         cause = f", because {obstacle}" if obstacle else ""
-        control.go(Trigger.PAUSE)
-        control.go(Trigger.END_OF_LINE)
+        self._pause(f"The job does not go on by itself{cause}. The heaters stay off until you resume it.")
         control.attempt.message = f"{fault} The job does not go on by itself{cause}."
-        self._console.complain(
-            f"The job does not go on by itself{cause}. The heaters stay off until you resume it."
-        )
+
+    def _pause(self, reason: str) -> None:
+        self._control.go(Trigger.PAUSE)
+        self._control.go(Trigger.END_OF_LINE)
+        self._control.attempt.message = reason
+        self._console.complain(reason)
