@@ -25,6 +25,7 @@ COMMANDS = {
     "console": ("console", "Type G-code to a printer."),
     "serve": ("serve", "Offer Klipper's API socket to Moonraker."),
     "calibrate": ("calibrate", "Probe the bed and fit the geometry."),
+    "tune": ("tune", "Tune heaters, geometry, probe, mesh, resonances and speed."),
     "ik": ("ik", "Carriage heights for a nozzle position."),
     "fk": ("fk", "The nozzle position for three carriage heights."),
     "machines": ("machines", "List the bundled profiles, or explain a printer.cfg."),

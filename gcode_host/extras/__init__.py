@@ -6,6 +6,7 @@ A handler's docstring is its help text. docs/contributing.md shows how to add on
 from typing import Any
 
 from gcode_host.extras import (
+    accelerometer,
     bed_mesh,
     bed_mesh_calibrate,
     configfile,
@@ -32,6 +33,7 @@ from gcode_host.extras import (
     pressure_advance,
     print_stats,
     probe,
+    resonance_tester,
     respond,
     save_variables,
     skew_correction,
@@ -80,6 +82,8 @@ EXTRAS: tuple[Extra, ...] = (
     bed_mesh_calibrate,
     delta_calibrate,
     pid_calibrate,
+    accelerometer,
+    resonance_tester,
     ignored_sections,
 )
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gcode_host.extras import bed_mesh, manual_probe
 from gcode_host.extras.exclude_object import Outlines
+from gcode_host.extras.probing.events import ShowMesh
 from gcode_host.extras.probing.patterns import MeshGrid, adapted, mesh_grid
 from gcode_host.extras.probing.sampling import PROBE_PARAMETERS, Sampler
 from gcode_host.extras.probing.state import MeshRequest, PaperTest, Route, mesh_of
@@ -117,11 +118,15 @@ def _probe_grid(sampler: Sampler, grid: MeshGrid, route: Route) -> ChunksThen[li
 
 
 def _finish(interpreter: Interpreter, request: MeshRequest, heights_mm: list[float]) -> Chunks:
-    profile = _grid(request.settings).profile(request.name, heights_mm)
+    grid = _grid(request.settings)
+    profile = grid.profile(request.name, heights_mm)
     yield from bed_mesh.activate(interpreter, profile)
     interpreter.inform(bed_mesh.describe(interpreter))
     if request.is_kept:
         bed_mesh.keep(interpreter, profile)
+        yield from interpreter.barrier(
+            ShowMesh([(x_mm, y_mm, z_mm) for (x_mm, y_mm), z_mm in zip(grid.points, heights_mm, strict=True)])
+        )
 
 
 def _output(interpreter: Interpreter, command: Command) -> None:

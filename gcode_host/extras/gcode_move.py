@@ -1,16 +1,20 @@
 """Moves, and the modes, offsets and factors that apply to them."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gcode_host.gcode import moving
 from gcode_host.gcode.arguments import SLOWEST, Arguments, numbers, require
-from gcode_host.gcode.events import Respond
+from gcode_host.gcode.events import Respond, Words
 from gcode_host.gcode.interpreter import Chunks, Interpreter, KernelCommand
 from gcode_host.gcode.session import SavedModes, SavedStates, Settings
 from gcode_host.gcode.state import XY_PLANE, YZ_PLANE, ZX_PLANE
 from gcode_host.gcode.status import Coordinate, Fields
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import E, Origin
+
+if TYPE_CHECKING:
+    from gcode_host.printer.machinery import Machinery
 
 _LONGEST_DWELL_S = 86_400
 
@@ -29,6 +33,10 @@ _SAVED_MODES = (
     "relative", "relative_e", "unit_mm", "origin_mm", "offset_mm", "gcode_e_mm", "feed_mm_s", "speed_factor",
     "extrude_factor",
 )  # fmt: skip
+
+
+class ReportSteps(Words, frozen=True):
+    """Say each tower's count of steps."""
 
 
 class KeptSpeed(Settings):
@@ -193,7 +201,21 @@ def _report_positions(interpreter: Interpreter, command: Command) -> None:
         "gcode base": (interpreter.state["origin_mm"] + interpreter.state["offset_mm"]).tolist(),
         "gcode homing": move["homing_origin"][:3],
     }
+    interpreter.emit(ReportSteps())
     interpreter.inform("\n".join(f"{name}: {_coordinates(values, 6)}" for name, values in rows.items()))
+
+
+def attach(machinery: "Machinery") -> None:
+    machinery.performers[ReportSteps] = lambda _: _report_steps(machinery)
+
+
+def _report_steps(machinery: "Machinery") -> None:
+    """As the boards count them, once the queued moves are made. After a fault, nobody knows."""
+    if machinery.hardware.fault is None:
+        motors = [machinery.hardware.parts.motors[tower.stepper.name] for tower in machinery.machine.towers]
+        counts = machinery.player.position_steps() or [motor.position_steps() for motor in motors]
+        pairs = (f"{motor.config.name}:{count}" for motor, count in zip(motors, counts, strict=False))
+        machinery.console.inform(f"mcu: {' '.join(pairs)}")
 
 
 def _status(interpreter: Interpreter) -> Fields:

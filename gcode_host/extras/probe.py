@@ -6,7 +6,7 @@ from typing import Any
 
 from gcode_host.extras import manual_probe
 from gcode_host.extras.configfile import Finding, report
-from gcode_host.extras.probing.events import CommandBlTouch, QueryProbe
+from gcode_host.extras.probing.events import CommandBlTouch, QueryProbe, QueryTilt
 from gcode_host.extras.probing.sampling import PROBE_PARAMETERS, Sampler
 from gcode_host.extras.probing.state import Calibration, PaperTest, Route
 from gcode_host.extras.probing.steps import SLOWEST_MM_S, require_ready
@@ -83,6 +83,7 @@ def _calibrate(interpreter: Interpreter, command: Command) -> Chunks:
     """Find z_offset: probe here, then do the paper test on the same spot."""
     arguments = Arguments(command, "SPEED", *PROBE_PARAMETERS)
     sampler = Sampler(interpreter, command, arguments)
+    sampler.is_corrected = False  # A new z_offset drops the correction.
     speed_mm_s = arguments.number("SPEED", 5.0, at_least=SLOWEST_MM_S)
     require_ready(interpreter, command)
     manual_probe.require_owner(interpreter, command)
@@ -97,11 +98,15 @@ def _finish_by_paper(interpreter: Interpreter, test: PaperTest) -> None:
     _propose_offset(interpreter, test.trigger_z_mm - test.found_mm[0][2])
 
 
-def _apply_offset(interpreter: Interpreter, command: Command) -> None:
+def _apply_offset(interpreter: Interpreter, command: Command) -> Chunks:
     """Take the G-code Z offset into the probe's z_offset."""
     probe = _fitted(interpreter, command)
     if offset_mm := float(interpreter.state["offset_mm"][2]):
-        _propose_offset(interpreter, probe.z_offset_mm - offset_mm)
+        if tilt_mm := (yield from interpreter.ask(QueryTilt())) or 0.0:
+            interpreter.inform(
+                f"A new z_offset drops the correction for tilt, so its {tilt_mm:+.3f} mm is included."
+            )
+        _propose_offset(interpreter, probe.z_offset_mm + tilt_mm - offset_mm)
     else:
         interpreter.inform("Nothing to do: the Z offset is 0")
 

@@ -67,6 +67,8 @@ class Toolhead:
         self._to_release = set()
         self._hardware.home(self.should_stop, home_mm[Z] - self.part.top_mm - _CLEAR_OF_PART_MM)
         self.set_position(home_mm)
+        if (homing := self._hardware.parts.homing).lost_full_steps:
+            self._console.inform(f"Warning: {homing.describe_loss()}")
 
     def set_position(self, physical_mm: Point | None) -> None:
         """At rest. None says that nobody knows it."""

@@ -49,6 +49,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     bed_height_mm: Callable[[float, float], float] | None = None  # at x and y; by default flat
     probe_noise_mm: float = 0.0  # standard deviation
     switch_noise_mm: float = 0.0  # of the towers' switches, likewise
+    paper_noise_mm: float = 0.0  # of the paper test, likewise
     rod_mismatch_mm: Triple = (0.0, 0.0, 0.0)  # between the two rods of each tower, which tilts the effector
     torque_curve: TorqueCurve | None = None  # by default the motors never stall
     ringing: Ringing = Ringing()

@@ -1,6 +1,7 @@
 """A whole simulated printer on a virtual clock."""
 
 import math
+import random
 from collections.abc import Sequence
 
 from gcode_host.protocol.port import Connector, Port
@@ -24,6 +25,7 @@ class World(Wiring):
         super().__init__(machine, conditions or Conditions())
         self._lines = [board.line for board in self.boards.values()]
         self._stalled_until_s = 0.0
+        self._hand = random.Random(f"{self.conditions.seed} hand")
         self._settle_timer = Timer(self.timeline, self._keep_settled)
         self._keep_settled()
         self._load_kernels()
@@ -75,6 +77,11 @@ class World(Wiring):
     def nozzle_mm(self) -> Triple:
         """Where the steps have truly taken the nozzle."""
         return self.mechanics.nozzle_mm
+
+    def felt_gap_mm(self) -> float:
+        """How far the nozzle is above the bed, as a hand with a sheet of paper would judge it."""
+        (x_mm, y_mm, z_mm), bed = self.nozzle_mm, self.conditions.bed_height_mm
+        return z_mm - (bed(x_mm, y_mm) if bed else 0.0) + self._hand.gauss(0, self.conditions.paper_noise_mm)
 
     @property
     def filament_mm(self) -> float:

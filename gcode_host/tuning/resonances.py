@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from gcode_host.tuning.results import ResonanceResult, Sweep, Value
-from gcode_host.tuning.shapers import DEFAULT_CORNER_MM_S, Candidates, Shaper, vibration_left
+from gcode_host.tuning.results import Changes, ResonanceResult, Sweep, Value
+from gcode_host.tuning.shapers import DAMPING_RATIO, DEFAULT_CORNER_MM_S, Candidates, Shaper, vibration_left
 from gcode_host.tuning.spectra import Spectrum, peaks_hz
+from machines import Machine
 
 CENTRE = "centre"
 _ODD_SHARE = 0.04  # of the other two towers' frequency
@@ -76,6 +77,17 @@ def analyse(
         centre_only=centre_only,
         odd_tower=odd_tower,
     )
+
+
+def shaper_changes(machine: Machine, shaper: Shaper) -> Changes:
+    """X and Y alike, since a delta has no axes of its own. It was chosen for the usual damping ratio."""
+    options: dict[str, str | None] = {}
+    for axis in "xy":
+        options[f"shaper_type_{axis}"] = shaper.type
+        options[f"shaper_freq_{axis}"] = f"{shaper.frequency_hz:.1f}"
+        if f"damping_ratio_{axis}" in machine.config.get("input_shaper", {}):
+            options[f"damping_ratio_{axis}"] = str(DAMPING_RATIO)
+    return {"input_shaper": options}
 
 
 def _sweep(measurement: Measurement) -> Sweep:

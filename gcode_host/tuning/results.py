@@ -115,6 +115,7 @@ class Notebook:
             user_state_path("gcode-host") / "tuning" / (f"{name}-simulated" if is_simulated else name)
         )
         self.path = self.folder / "results.json"
+        self.page_path = self.folder / "report.html"
 
     def read(self) -> dict[str, AnyResult]:
         try:

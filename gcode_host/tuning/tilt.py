@@ -76,7 +76,8 @@ def fit_tilt(probe: Probe, measured_mm: Sequence[tuple[float, float, float]]) ->
     sigma_mm = scatter_mm * student_limit(TWO_SIGMA, freedom) / 2
     covariance_mm2 = sigma_mm**2 * np.linalg.inv(terms.T @ terms)
     rows: Any = tuple(map(tuple, covariance_mm2.tolist()))
-    return ProbeTilt(1, _offsets_mm(probe), tuple(coefficients_mm.tolist()), rows, list(measured_mm))
+    points_mm = list(zip(x_mm.tolist(), y_mm.tolist(), errors_mm.tolist(), strict=True))
+    return ProbeTilt(1, _offsets_mm(probe), tuple(coefficients_mm.tolist()), rows, points_mm)
 
 
 def tilt_path(machine: Machine) -> Path:

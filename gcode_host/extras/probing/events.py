@@ -13,6 +13,7 @@ class Descent(Struct, frozen=True):
     trigger_mm: Position
     stop_mm: Position
     failure: str | None = None
+    remark: str | None = None  # on the correction for tilt
 
 
 class Calibrate(Question, frozen=True):
@@ -24,6 +25,8 @@ class Descend(Calibrate, frozen=True):
 
     distance_mm: float
     speed_mm_s: float
+    is_corrected: bool = True  # for the effector's tilt
+    share_done: float | None = None  # of a survey
 
 
 class StowProbe(Calibrate, frozen=True):
@@ -56,6 +59,16 @@ class TunePid(Calibrate, frozen=True):
 
     heater: str
     target_c: float
+
+
+class QueryTilt(Calibrate, frozen=True):
+    """Reply: how much too high the probe finds the bed's centre, if a correction says so."""
+
+
+class ShowMesh(Calibrate, frozen=True):
+    """Keep a measured mesh for the tuning report."""
+
+    points_mm: list[Position]
 
 
 class ReportPhases(Calibrate, frozen=True):

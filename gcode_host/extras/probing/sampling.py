@@ -39,6 +39,9 @@ class Sampler:
             raise missing_section(command, "probe")
         self._interpreter = interpreter
         self.probe = probe
+        self.is_corrected = True
+        self._share_done: float | None = None
+        self._has_remarked = False
         self.offset = Pose(probe.x_offset_mm, probe.y_offset_mm)
         number = arguments.number
         self._speed_mm_s = number("PROBE_SPEED", probe.speed_mm_s, at_least=SLOWEST_MM_S)
@@ -77,6 +80,7 @@ class Sampler:
     def _along(self, route: Route) -> ChunksThen[list[Position]]:
         results_mm = []
         for index in range(len(route.points_mm)):
+            self._share_done = index / len(route.points_mm)
             yield from travel(self._interpreter, route, index, self.lift_speed_mm_s)
             results_mm.append((yield from self._agreed()))
         yield from travel(self._interpreter, route, len(results_mm), self.lift_speed_mm_s)
@@ -124,7 +128,8 @@ class Sampler:
         room_mm = toolhead.physical_mm[2] - interpreter.machine.motion.minimum_z_mm
         if room_mm <= 0:
             raise Refusal("below-bed", "the nozzle is at minimum_z_position already, so it cannot probe")
-        descent: Descent | None = yield from interpreter.ask(Descend(room_mm, self._speed_mm_s))
+        question = Descend(room_mm, self._speed_mm_s, self.is_corrected, self._share_done)
+        descent: Descent | None = yield from interpreter.ask(question)
         if descent is None:
             flat_bed_mm = min(self.probe.z_offset_mm, toolhead.physical_mm[2])
             yield from go_to_height(interpreter, flat_bed_mm, self._speed_mm_s)
@@ -132,6 +137,9 @@ class Sampler:
         toolhead.set_physical_position(descent.stop_mm)
         if descent.failure:
             raise Refusal("calibration", descent.failure)
+        if descent.remark and not self._has_remarked:
+            self._has_remarked = True
+            interpreter.inform(descent.remark)
         return descent.trigger_mm
 
     def _deployed(self, work: ChunksThen[Result]) -> ChunksThen[Result]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gcode_host.errors import HostError
-from gcode_host.printer.calibration.least_squares import TWO_SIGMA, student_limit
+from gcode_host.tuning.least_squares import TWO_SIGMA, student_limit
 
 BAND_C = 5.0  # the heater goes off at the target, and on again this far below it
 _SETTLING_CYCLES = 1  # the first swing still carries the heat-up
@@ -25,6 +25,7 @@ class RelayTest:
     def __init__(self, max_power: float) -> None:
         self._max_power = max_power
         self._heating = True
+        self.curve: list[tuple[float, float]] = []  # (time, temperature), from the start
         self._cycles: list[list[tuple[float, float]]] = []  # (time, temperature), from each switching off
 
     @property
@@ -32,10 +33,15 @@ class RelayTest:
         return len(self._cycles)
 
     @property
+    def share_done(self) -> float:
+        return self.cycles_begun / (_SETTLING_CYCLES + _MEASURED_CYCLES + 1)
+
+    @property
     def done(self) -> bool:
         return self.cycles_begun > _SETTLING_CYCLES + _MEASURED_CYCLES
 
     def power(self, time_s: float, temperature_c: float, target_c: float) -> float:
+        self.curve.append((time_s, temperature_c))
         if self._heating and temperature_c >= target_c:
             self._heating = False
             self._cycles.append([])

@@ -19,7 +19,7 @@ def real_hardware(machine: Machine, port: str | None = None) -> Hardware:
             board.baud,
             board.restart_method,
         )
-        for board in machine.boards
+        for board in machine.all_boards
     }
     return Hardware(machine, connectors, Loop(SystemClock()), EXTRAS, remembers_dictionaries=True)
 

@@ -49,6 +49,7 @@ class Hardware:
         self._extras = extras
         self.machine = machine
         self.loop = loop
+        self.connectors = connectors
         self.boards = Boards({board.name: connectors[board.name] for board in machine.boards}, loop)
         self.dictionaries: dict[str, Dictionary] = {}
         self.interrupted_targets_c: dict[str, float] = {}

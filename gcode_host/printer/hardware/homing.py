@@ -31,6 +31,8 @@ class Homing:
         self.carriages = carriages
         self.phases: dict[str, list[int]] = {}
         """By stepper: its microstep within four full steps at each homing so far."""
+        self.lost_full_steps: dict[str, float] = {}
+        """By tower: how far too low the last homing found a carriage, if by a full step or more."""
         self._machine = machine
         self._mover = mover
         self._settings = machine.towers[0]  # The towers move as one, so the first speaks for all.
@@ -42,7 +44,9 @@ class Homing:
 
         With no room below home to back off in, as over a tall part, it goes up only once, slowly.
         """
-        settings, self._home_steps = self._settings, None
+        settings, expected_steps = self._settings, self._home_steps
+        self._home_steps = None
+        self.lost_full_steps = {}
         for carriage in self.carriages:
             carriage.motor.enable()
         self._leave_switches(should_stop)
@@ -60,6 +64,26 @@ class Homing:
                 distance_mm = -excess_steps * carriage.motor.config.step_distance_mm
                 self.move([carriage], distance_mm, settings.second_homing_speed_mm_s)
         self._home_steps = [carriage.motor.position_steps() for carriage in self.carriages]
+        for carriage, found, expected in zip(
+            self.carriages, self._home_steps, expected_steps or (), strict=False
+        ):
+            if abs(full_steps := (found - expected) / carriage.motor.config.microsteps) >= 1:
+                self.lost_full_steps[carriage.tower.name] = full_steps
+
+    def describe_loss(self) -> str:
+        losses = []
+        for carriage in self.carriages:
+            if full_steps := self.lost_full_steps.get(carriage.tower.name):
+                stepper = carriage.motor.config
+                distance_mm = abs(full_steps) * stepper.microsteps * stepper.step_distance_mm
+                losses.append(
+                    f"carriage {carriage.tower.name} was {abs(full_steps):.1f} full steps "
+                    f"({distance_mm:.2f} mm) too {'low' if full_steps > 0 else 'high'}"
+                )
+        return (
+            f"Steps were lost since the last homing: {' and '.join(losses)}. Whatever was printed meanwhile "
+            "has shifted. Look for a collision or a loose pulley, or run `gcode-host tune speed`."
+        )
 
     def forget(self, has_rebooted: bool) -> None:
         self._home_steps = None

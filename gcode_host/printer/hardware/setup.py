@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from gcode_host.printer.hardware.accelerometer_wiring import Oids, SensorError, wire_accelerometer
 from gcode_host.printer.hardware.wiring import BoardSetup, OutputSetup, Wiring
 from gcode_host.protocol.dictionary import Dictionary
 from machines.model import Machine
@@ -73,6 +74,8 @@ class Setup(NamedTuple):
     """Sensors by section, and resistor ladders of buttons by pin."""
     tachometers: dict[str, Located]
     button_groups: list[ButtonGroup]
+    accelerometers: dict[str, Oids | SensorError]
+    """By section, but for those on a board of their own."""
 
 
 @runtime_checkable
@@ -114,7 +117,7 @@ class Planner:
         self.wirings = {
             board.name: Wiring(board.name, dictionaries[board.name], machine.path) for board in machine.boards
         }
-        self._setup = Setup({}, {}, {}, {}, {}, {}, {}, {}, {}, [])
+        self._setup = Setup({}, {}, {}, {}, {}, {}, {}, {}, {}, [], {})
         self._shared_outputs: dict[Pin, OutputSetup] = {}
         self._driver_buses: dict[Pin, int] = {}
         self._spi_devices: list[tuple[int, SpiBus, int, str]] = []
@@ -150,6 +153,11 @@ class Planner:
                 extra.wire(self)
         self._buttons()
         self._buses()
+        for section, config in machine.accelerometers.items():  # Last, so that a clash is held against them.
+            if config.own_board is None:
+                self._setup.accelerometers[section] = wire_accelerometer(
+                    self.wirings[config.board_name], config
+                )
         self._setup.boards.update({name: wiring.finish() for name, wiring in self.wirings.items()})
         return self._setup
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gcode_host.protocol.dictionary import Dictionary, MessageFormat
 from machines.errors import ConfigError
 from machines.pins import Pin, SpiBus
+from machines.sections.accelerometer import I2cBus
 
 UPDATES_QUEUED_PER_OUTPUT = 2
 _MOST_OBJECTS = 255
@@ -134,13 +135,14 @@ class Wiring:
 
     def spi_device(self, bus: SpiBus, use: str) -> int:
         """A device's chip select. All must be set up, and so be idle, before any bus is."""
+        if bus.cs_pin.name.lower() == "none":  # Linux works the chip select itself.
+            return self.add_object("config_spi_without_cs")
         return self.add_object("config_spi", pin=self.claim(bus.cs_pin, use), cs_active_high=0)
 
     def spi_bus(self, oid: int, bus: SpiBus, mode: int, use: str) -> None:
         if bus.software_pins is None:
-            self.add(
-                "spi_set_bus", oid=oid, spi_bus=self._hardware_bus(bus.bus, use), mode=mode, rate=bus.speed_hz
-            )
+            number = self._hardware_bus("spi", bus.bus, use)
+            self.add("spi_set_bus", oid=oid, spi_bus=number, mode=mode, rate=bus.speed_hz)
             return
         roles = ("miso_pin", "mosi_pin", "sclk_pin")
         pins = {role: self.claim(pin, use, role) for role, pin in zip(roles, bus.software_pins, strict=True)}
@@ -149,6 +151,24 @@ class Wiring:
         else:
             self.add("spi_set_software_bus", oid=oid, mode=mode, rate=bus.speed_hz, **pins)
 
+    def i2c_device(self, bus: I2cBus, use: str) -> int:
+        values = {"address": bus.address, "rate": bus.speed_hz}
+        if bus.software_pins is None:
+            command = "i2c_set_bus"
+            values["i2c_bus"] = self._hardware_bus("i2c", bus.bus, use)
+        else:
+            command = "i2c_set_software_bus"
+            for role, pin in zip(("scl_pin", "sda_pin"), bus.software_pins, strict=True):
+                values[role] = self.claim(pin, use, role)
+            if "i2c_set_sw_bus" in self.dictionary.commands:
+                command = "i2c_set_sw_bus"
+                values["pulse_ticks"] = self.ticks(0.5 / values.pop("rate"))
+        if "address" in self.dictionary.command("config_i2c").parameters:  # Firmware 0.11 has one command.
+            return self.add_object("config_i2c", **values)
+        oid = self.add_object("config_i2c")
+        self.add(command, oid=oid, **values)
+        return oid
+
     def finish(self) -> BoardSetup:
         commands = [self.dictionary.encode("allocate_oids", count=self._oids), *self._commands]
         crc = zlib.crc32(b"".join(commands))
@@ -156,12 +176,12 @@ class Wiring:
             [*commands, self.dictionary.encode("finalize_config", crc=crc)], crc, self._output_slots
         )
 
-    def _hardware_bus(self, name: str | None, use: str) -> int:
-        buses = self.dictionary.enumerations.get("spi_bus", {})
+    def _hardware_bus(self, kind: str, name: str | None, use: str) -> int:
+        buses = self.dictionary.enumerations.get(f"{kind}_bus", {})
         name = name or min(buses, key=buses.__getitem__, default="")
         if name not in buses:
             raise self.error(
-                use, f"this board has no SPI bus '{name}'. It has: {', '.join(buses) or 'none'}."
+                use, f"this board has no {kind.upper()} bus '{name}'. It has: {', '.join(buses) or 'none'}."
             )
         for pin in str(self.dictionary.constants.get(f"BUS_PINS_{name}", "")).split(","):
             if pin in self.dictionary.enumerations["pin"]:

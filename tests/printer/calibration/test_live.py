@@ -161,7 +161,7 @@ def test_a_probe_that_never_triggers_stops_at_the_limit_and_is_put_away(tmp_path
         with pytest.raises(HostError, match="did not trigger"):
             printer.execute("G28\nBED_MESH_CALIBRATE")
         assert [line for line in said if "echo" in line] == ["echo: out", "echo: away"]
-        assert world.nozzle_mm[2] == pytest.approx(-5, abs=0.02)
+        assert world.nozzle_mm[2] == pytest.approx(-1, abs=0.02)  # it was never seen to trip
         assert printer.interpreter.toolhead.physical_mm == pytest.approx(world.nozzle_mm, abs=0.02)
         assert true_heights_mm(printer, world, [(0, 0)], 4) == pytest.approx(0, abs=0.02)
 
