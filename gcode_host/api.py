@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from gcode_host.compiling.files import JobRefused, compile_job
 from gcode_host.compiling.streams import Compiled
-from gcode_host.dryrun import Finding, Report, check_job
+from gcode_host.dryrun import Finding, Job, Report, check_job
+from gcode_host.dryrun.fixing import write_fixed
 from gcode_host.dryrun.placement import place_job
 from gcode_host.dryrun.report import Placement
 from gcode_host.errors import HostError, InputError
@@ -42,6 +43,7 @@ __all__ = [
     "Unreachable",
     "check",
     "compile",
+    "fix",
     "fk",
     "ik",
     "load_machine",
@@ -70,6 +72,21 @@ def check(
     return check_job(
         source, loaded, placement=pose, ignore=names, dictionaries=_load(dictionary), allow=_names(allow)
     )
+
+
+def fix(
+    job: AnyJob,
+    machine: AnyMachine,
+    output: PathName,
+    *,
+    placement: Placement | None = None,
+    ignore: Iterable[str] = (),
+    dictionary: Dictionaries = None,
+    allow: Iterable[str] = (),
+) -> Report:
+    """Write the job with its fixes and placement. If the report is not `ok`, nothing is written."""
+    source, loaded, pose, names = _prepare(job, machine, placement, ignore)
+    return write_fixed(Job.of(source, loaded, pose, names, _load(dictionary), _names(allow)), Path(output))
 
 
 def preview(
@@ -126,6 +143,8 @@ def print_job(
     simulate: bool = False,
     placement: Placement | None = None,
     ignore: Iterable[str] = (),
+    allow: Iterable[str] = (),
+    fix: bool = False,
     resume: bool = False,
     from_layer: int | None = None,
     attendant: Attendant | None = None,
@@ -139,6 +158,8 @@ def print_job(
         simulate=simulate,
         placement=pose if placement else None,
         ignore=names,
+        allow=_names(allow),
+        fix=fix,
         resume=resume,
         from_layer=from_layer,
         attendant=attendant,

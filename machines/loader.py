@@ -1,5 +1,6 @@
 """From a file or a profile's name to a Machine."""
 
+import re
 from os import PathLike
 from pathlib import Path
 
@@ -43,6 +44,7 @@ from machines.sections.towers import parse_towers
 from machines.sections.virtual_sdcard import parse_virtual_sdcard
 
 PROFILE_FOLDER = Path(__file__).parent / "profiles"
+_IMPORTED = re.compile(r"\s*# Imported from (Marlin|RepRapFirmware)")  # as `importing` begins a file
 
 
 def profile_names() -> list[str]:
@@ -70,7 +72,10 @@ def read_machine(path: Path, text: str | None = None) -> Machine:
     """The machine in a file, or the one that it would hold if its text were `text`."""
     reader = Reader()
     reader.read_main(path, text)
-    return _build(Config(str(path), reader.sections.values()), path, tuple(reader.files))
+    machine = _build(Config(str(path), reader.sections.values()), path, tuple(reader.files))
+    # Once it has an [mcu], the printer runs Klipper's firmware.
+    imported = _IMPORTED.match(reader.first_line) if "mcu" not in machine.config else None
+    return replace(machine, imported_from=imported[1]) if imported else machine
 
 
 def fingerprint(machine: Machine) -> str:

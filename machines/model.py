@@ -77,6 +77,7 @@ class Machine(Struct, frozen=True):
     motion: Motion
     boards: tuple[Board, ...]  # "mcu" first; only those that a print needs
     extruder: Extruder | None = None
+    imported_from: str | None = None  # "Marlin" or "RepRapFirmware", which it still runs
     bundled: bool = False  # a profile, which SAVE_CONFIG must not write to
 
     heaters: dict[str, Heater] = {}  # by name, the extruder's too

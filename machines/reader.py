@@ -144,10 +144,12 @@ class Reader:
     def __init__(self) -> None:
         self.sections: dict[str, RawSection] = {}
         self.files: list[str] = []
+        self.first_line = ""  # of the main file
         self._bytes_left = MAX_TOTAL_BYTES
 
     def read_main(self, path: Path, text: str | None = None) -> None:
         lines = split_lines(self._read(path, "") if text is None else text)
+        self.first_line = next((line for line in lines if line.strip()), "")
         self._merge_file(lines[: saved_block_start(lines)], path, (path.resolve(),))
         written = {(section.name, name) for section in self.sections.values() for name in section.options}
         for section in parse_saved_block(lines, str(path)):

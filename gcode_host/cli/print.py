@@ -115,6 +115,8 @@ class _Owner(Attendant):
 @click.option("--yes", "says_yes", is_flag=True, help="Answer yes: the bed is clear, or its part is firm.")
 @options.placement_options
 @options.ignore_option
+@options.allow_option
+@click.option("--fix", is_flag=True, help="Print it with the verified fixes. JOB stays as it is.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report and the outcome as one object.")
 def command(
     job: str,
@@ -126,6 +128,8 @@ def command(
     from_layer: int | None,
     says_yes: bool,
     ignore: tuple[str, ...],
+    allow: tuple[str, ...],
+    fix: bool,
     as_json: bool,
     **placing: Any,
 ) -> None:
@@ -148,6 +152,8 @@ def command(
                 speed=speed,
                 placement=None if placement == Pose() else placement,
                 ignore=ignore,
+                allow=allow,
+                fix=fix,
                 resume=resume,
                 from_layer=from_layer,
                 attendant=owner,

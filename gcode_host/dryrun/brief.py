@@ -17,6 +17,7 @@ def format_brief(report: Report, colour: bool = False) -> str:
     lines = [f"{report.job}: no faults. {figures}, {report.filament_mm / 1000:z.2f} m of filament."]
     if options := placement_options(report.placement):
         lines.append(f"  Placed with {options}")
+    lines += [f"  Fixed: {change}" for change in report.changes]
     lines += [
         f"  line {each.line}: warning[{each.kind}]: {each.message}" for each in warnings[:_MOST_WARNINGS]
     ]

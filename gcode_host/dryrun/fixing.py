@@ -25,7 +25,7 @@ _SAME_PLACE_MM = 0.01  # on average, over the beads
 
 
 class Fixed(NamedTuple):
-    """`source` needs no placement, and is None if a fault remains. The report's notes say what changed."""
+    """`source` needs no placement, and is None if a fault remains. The report says what changed."""
 
     source: JobSource | None
     report: Report
@@ -56,7 +56,7 @@ def fix_job(job: Job) -> Fixed:
     fixed = job
     shifts: list[dict[int, Edit]] = []
     for _ in range(_MOST_ROUNDS):
-        faults = [fault for fault in report.faults if _is_applicable(fault)]
+        faults = [fault for fault in report.faults if is_applicable(fault)]
         if not faults:
             break
         edits = {edit.line: edit for fault in faults for edit in fault.edits}
@@ -67,7 +67,7 @@ def fix_job(job: Job) -> Fixed:
             fixed = fixed._replace(placement=Pose(*placement.shift_mm, placement.rotate_deg))
         report = report_on(fixed)
     if not report.ok:
-        if not all(map(_is_applicable, first.faults)):
+        if not all(map(is_applicable, first.faults)):
             return Fixed(None, first)
         return Fixed(
             None, _noted(report, "This is what the fixes leave, and its lines count those they add.")
@@ -77,14 +77,15 @@ def fix_job(job: Job) -> Fixed:
     if not changes:
         return Fixed(job.source, report)
     source = _rewritten(job.source, _commented(_lines(_baked(fixed)), changes))
+    source.path = job.source.path
     final = job._replace(source=source, placement=Pose())
     if options and not _lays_same_beads(fixed, final):
         raise HostError(f"{job.source.name} passes with {options}, but that cannot be written into its lines")
     report = report_on(final)
-    return Fixed(source if report.ok else None, _noted(report, *(f"Fixed: {change}." for change in changes)))
+    return Fixed(source if report.ok else None, replace(report, changes=tuple(changes)))
 
 
-def _is_applicable(fault: Finding) -> bool:
+def is_applicable(fault: Finding) -> bool:
     """A config's macro is the owner's to change."""
     return bool(fault.fix) and not any(edit.macro for edit in fault.edits)
 

@@ -106,6 +106,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     part_extents: Extents | None = None  # without the purge
     peak_flow_mm3_s: Peak | None = None
     peak_speed_mm_s: Peak | None = None  # of the nozzle, sideways
+    changes: tuple[str, ...] = ()  # that --fix has made to the job
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -84,7 +84,8 @@ def format_report(report: Report, colour: bool = False) -> str:
     heading = _paint(
         f"{report.job} on {report.machine}: {verdict(report)}", "ok" if report.ok else "fault", colour
     )
-    rows = [*summary_rows(report), *_detail_rows(report), *(("Note", note) for note in report.notes)]
+    rows = [*summary_rows(report), *_detail_rows(report), *(("Fixed", change) for change in report.changes)]
+    rows += [("Note", note) for note in report.notes]
     parts.append("\n".join([heading, *(f"  {label:<12} {printable(value)}" for label, value in rows)]))
     return "\n\n".join(parts)
 

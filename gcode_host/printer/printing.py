@@ -11,7 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from gcode_host.dryrun import Report
+from gcode_host.dryrun.fixing import is_applicable
 from gcode_host.errors import InputError
+from gcode_host.extras.delayed_gcode import SetTimer
+from gcode_host.extras.timer_forecast import may_resume
 from gcode_host.gcode.source import JobSource
 from gcode_host.link.loop import Loop
 from gcode_host.motion.timeline import Point
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from gcode_host.sim.world import World
 
 _log = logging.getLogger(__name__)
+_LONGEST_SOAK_S = 7200.0
 
 
 class Simulated(Struct, frozen=True):
@@ -92,6 +96,8 @@ def print_job(
     speed: float | None = None,
     placement: Pose | None = None,
     ignore: Iterable[str] = (),
+    allow: Iterable[str] = (),
+    fix: bool = False,
     resume: bool = False,
     from_layer: int | None = None,
     attendant: Attendant | None = None,
@@ -110,11 +116,15 @@ def print_job(
     source.snapshot()
     journal = Journal(machine, bool(simulate), port or machine.boards[0].serial or "")
     journalled = _read_journal(journal, machine, resume)
-    loaded = load_job(source, machine, Wish(placement, tuple(ignore), resume, from_layer), journalled)
+    wish = Wish(placement, tuple(ignore), resume, from_layer, tuple(allow), fix)
+    loaded = load_job(source, machine, wish, journalled)
     report, checked, record, _ = loaded
     attendant.checked(report)
     if checked is None:
-        return PrintResult(report, "refused", "The job has faults.")
+        offer = (
+            " --fix prints it with their fixes." if not fix and all(map(is_applicable, report.faults)) else ""
+        )
+        return PrintResult(report, "refused", f"The job has faults.{offer}")
     must_clear_bed = journalled is not None and not loaded.is_journals
     if journalled and must_clear_bed and not attendant.confirm(_question(journalled, from_layer)):
         return PrintResult(report, "refused", f"{part_on_bed(journalled)} --resume carries on with it.")
@@ -217,12 +227,22 @@ def _see_through(printer: Printer, attendant: Attendant, resumes_pauses: bool) -
             continue
         if job.fault and not attendant.can_resume:
             printer.wait_for(printer.stop)
-        elif resumes_pauses:
+        elif resumes_pauses and not _timer_ends_pause(printer):
             printer.console.inform("Nobody attends a simulated print, so it resumes at once.")
             printer.resume()
             printer.run_until(lambda: printer.is_idle)
             if job.is_paused and not job.fault:  # The owner's macro has declined.
                 printer.submit("CLEAR_PAUSE\nRESUME")
+
+
+def _timer_ends_pause(printer: Printer) -> bool:
+    """Waits for that, if a timer is running that may."""
+    job, machine = printer.job, printer.machine
+    assert job is not None
+    timers = [event for event in printer.machinery.performed.values() if isinstance(event, SetTimer)]
+    if any(timer.duration_s and may_resume(machine, timer.name) for timer in timers):
+        printer.run_until(lambda: not job.is_paused, _LONGEST_SOAK_S)
+    return not job.is_paused
 
 
 def _result(report: Report, printer: Printer, world: "World | None") -> PrintResult:

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gcode_host import dryrun
 from gcode_host.dryrun.check import check_job
+from gcode_host.dryrun.fixing import Fixed, fix_job
 from gcode_host.dryrun.report import Report
+from gcode_host.dryrun.settings import ALLOWABLE
 from gcode_host.errors import InputError
 from gcode_host.extras import new_interpreter
 from gcode_host.gcode.snapshot import Snapshot, snapshot
@@ -40,6 +43,8 @@ class Wish(NamedTuple):
     ignore: tuple[str, ...] = ()
     resumes: bool = False
     layer: int | None = None
+    allow: tuple[str, ...] = ()
+    fixes: bool = False
 
 
 def load_job(
@@ -50,8 +55,21 @@ def load_job(
     start: Snapshot | None = None,
 ) -> Loaded:
     """`start` is a live printer's state. A job that is carried on is checked from the state it began in."""
-    job = Job(source, 0.0, 0, wish.placement or Pose(), wish.ignore)
     header = journalled.header if journalled and (wish.resumes or wish.layer) else None
+    job = Job(source, 0.0, 0, wish.placement or Pose(), wish.ignore)
+    changes: tuple[str, ...] = ()
+    if (
+        header
+        and header.job_sha256 != job.sha256
+        and (refixed := _fixed_as_before(source, machine, wish, header))
+    ):
+        source, job, wish = *refixed, wish._replace(placement=None)
+    elif wish.fixes and not (header and header.job_sha256 == job.sha256):
+        fixed, report = _fix(source, machine, wish, start)
+        if fixed is None:
+            return Loaded(report)
+        source, changes, wish = fixed, report.changes, wish._replace(placement=None)
+        job = Job(source, 0.0, 0, Pose(), wish.ignore)
     if header and wish.resumes:
         _require_same(header, job, machine)
     elif header and header.job_sha256 != job.sha256:
@@ -59,10 +77,12 @@ def load_job(
     is_same_machine = header is not None and header.machine_fingerprint == fingerprint(machine)
     if header:
         _take_options(header, job, wish)
-    if is_same_machine and isinstance(header, Header) and header.start:
-        interpreter = new_interpreter(machine)
-        start = for_this_host(Checkpoint(header.start), interpreter, start or snapshot(interpreter)).snapshot
-    report = _check(source, machine, job, start)
+    if header:
+        start = _start_of(header, machine, start)
+    # What was allowed when the part was begun need not be said again.
+    report = replace(
+        _check(source, machine, job, start, ALLOWABLE if header else wish.allow), changes=changes
+    )
     if not report.ok:
         return Loaded(report)
     if not (wish.resumes or wish.layer):
@@ -96,13 +116,45 @@ def part_on_bed(journalled: Journalled) -> str:
     )
 
 
-def _check(source: JobSource, machine: Machine, job: Job, start: Snapshot | None) -> Report:
+def _start_of(
+    header: Header | journal_v1.Header, machine: Machine, present: Snapshot | None
+) -> Snapshot | None:
+    if not (
+        isinstance(header, Header) and header.start and header.machine_fingerprint == fingerprint(machine)
+    ):
+        return present
+    interpreter = new_interpreter(machine)
+    return for_this_host(Checkpoint(header.start), interpreter, present or snapshot(interpreter)).snapshot
+
+
+def _fix(source: JobSource, machine: Machine, wish: Wish, start: Snapshot | None) -> Fixed:
+    job = dryrun.Job.of(source, machine, wish.placement or Pose(), wish.ignore, allow=wish.allow)
+    return fix_job(job._replace(start=start))
+
+
+def _fixed_as_before(
+    source: JobSource, machine: Machine, wish: Wish, header: Header | journal_v1.Header
+) -> tuple[JobSource, Job] | None:
+    """The interrupted job may be this one with its fixes, which come out the same each time."""
+    for allow in (wish.allow, ALLOWABLE):
+        same_wish = wish._replace(ignore=header.ignore, allow=allow)
+        if fixed := _fix(source, machine, same_wish, _start_of(header, machine, None)).source:
+            job = Job(fixed, 0.0, 0, Pose(), wish.ignore)
+            if job.sha256 == header.job_sha256:
+                return fixed, job
+    return None
+
+
+def _check(
+    source: JobSource, machine: Machine, job: Job, start: Snapshot | None, allow: tuple[str, ...]
+) -> Report:
     margins = job.margins = Margins()
     report = check_job(
         source,
         machine,
         placement=job.placement,
         ignore=job.ignore,
+        allow=allow,
         start=start,
         watch=lambda plan: margins.add(plan.moves, machine, plan.corrections.mesh),
     )
