@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 from numpy.typing import ArrayLike
@@ -24,6 +25,9 @@ from kinematics.delta import Floats
 from kinematics.frames import Pose
 from kinematics.verdicts import KinematicsError, OutOfTravel, Unreachable
 from machines import ConfigError, Machine, load_machine, profile_names
+
+if TYPE_CHECKING:
+    from gcode_host.sim.world import World
 
 __all__ = [
     "Attendant",
@@ -140,7 +144,7 @@ def print_job(
     machine: AnyMachine,
     *,
     port: str | None = None,
-    simulate: bool = False,
+    simulate: "bool | World" = False,
     placement: Placement | None = None,
     ignore: Iterable[str] = (),
     allow: Iterable[str] = (),
