@@ -30,6 +30,13 @@ class Config:
         labels = [section.label for section in self.sections if section.kind == "mcu" and section.label]
         self.pins = PinTable(["mcu", *labels], self.refuse)
         self.pins.virtual_chips = {s.label for s in self.sections if s.kind in ("adc_scaled", "ads1x1x")}
+        self.pins.multi_pins = {section.label.lower(): section for section in self.labelled("multi_pin")}
+        for section in self.pins.multi_pins.values():
+            section.names("pins")
+
+    def peek(self, name: str) -> Section | None:
+        """A section that another names. Its own parser must still read it."""
+        return self._by_name.get(" ".join(name.lower().split()))
 
     def find(self, name: str) -> Section | None:
         section = self._by_name.get(name.lower())
@@ -122,6 +129,11 @@ class Config:
         self, section: Section, option: str, kind: PinKind, share: str | None = None
     ) -> Pin | None:
         return None if section.text(option, None) is None else self.pin(section, option, kind, share)
+
+    def pin_or_variable(self, section: Section, option: str, kind: PinKind) -> Pin | None:
+        """None for a pin of `[virtual_pins]`, which nothing is wired to."""
+        is_variable = re.match(r"[\s^~!]*virtual_pin\s*:", section.text(option, self.wired("")))
+        return None if is_variable and self.peek("virtual_pins") else self.pin(section, option, kind)
 
     def pin_list(self, section: Section, option: str, share: str | None = None) -> tuple[Pin, ...]:
         descriptions = section.names(option, ())

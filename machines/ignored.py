@@ -16,8 +16,10 @@ class ForeignOption(NamedTuple):
 
 
 _DISPLAY = IgnoredSection("displays are not driven.", ("SET_DISPLAY_GROUP",))
-_LED = IgnoredSection(
-    "LEDs are not driven.", ("SET_LED", "SET_LED_TEMPLATE"), {"color_data": [(0.0, 0.0, 0.0, 0.0)]}
+LED = IgnoredSection(
+    "LEDs on an I²C chip are not driven.",
+    ("SET_LED", "SET_LED_TEMPLATE"),
+    {"color_data": [(0.0, 0.0, 0.0, 0.0)]},
 )
 _ACCELEROMETER = IgnoredSection(
     "accelerometers are not read.",
@@ -28,14 +30,13 @@ _HAND_LEVELLING = IgnoredSection("it only guides levelling by hand.")
 _OTHER_LOG = IgnoredSection("it only concerns another host's log.")
 
 IGNORED_SECTIONS: dict[str, IgnoredSection] = {
-    **dict.fromkeys(("display", "display_data", "display_glyph", "display_template", "menu"), _DISPLAY),
-    **dict.fromkeys(("neopixel", "dotstar", "led", "pca9533", "pca9632"), _LED),
+    **dict.fromkeys(("display", "display_data", "display_glyph", "menu"), _DISPLAY),
+    **dict.fromkeys(("pca9533", "pca9632"), LED),
     **dict.fromkeys(("adxl345", "lis2dw", "lis3dh", "mpu9250", "icm20948", "bmi160"), _ACCELEROMETER),
     "resonance_tester": _ACCELEROMETER._replace(
         commands=("MEASURE_AXES_NOISE", "TEST_RESONANCES", "SHAPER_CALIBRATE")
     ),
     "angle": IgnoredSection("angle sensors are not read.", ("ANGLE_DEBUG_READ",)),
-    "query_adc": IgnoredSection("raw analogue readings are not reported.", ("QUERY_ADC",)),
     "bed_screws": _HAND_LEVELLING,
     "screws_tilt_adjust": _HAND_LEVELLING,
     # Add-ons
@@ -68,7 +69,7 @@ IGNORED_SECTIONS: dict[str, IgnoredSection] = {
     "rotate_logger": _OTHER_LOG,
     "save_temp_variables": IgnoredSection(
         "nothing is carried over a restart, so a macro's second half must be started by hand.",
-        ("F104",),
+        ("F104", "F105", "F112"),
         {"variables": {}},
     ),
 }
@@ -92,19 +93,26 @@ FOREIGN_OPTIONS: dict[str, ForeignOption] = {
     ),
     **dict.fromkeys(
         ("switch_off_gcode", "on_disable_gcode"),
-        ForeignOption(f"{_FLSUN} A sensor that is switched off runs no script.", OFF),
+        ForeignOption(f"{_FLSUN} A sensor that is switched off runs no script.", ANY_VALUE),
     ),
     "tempfile": ForeignOption(_FLSUN, ANY_VALUE),
     # Kalico
     "ignore_limits": ForeignOption("it would switch a guard off. The guard stays on.", ANY_VALUE),
     **dict.fromkeys(
-        ("is_non_critical", "per_move_pressure_advance", "drop_first_result", "lost_update_tolerance"),
+        (
+            "is_non_critical",
+            "per_move_pressure_advance",
+            "drop_first_result",
+            "lost_update_tolerance",
+            "use_sensorless_homing",
+            "min_home_dist",
+        ),
         ForeignOption(_KALICO, ANY_VALUE),
     ),
-    **dict.fromkeys(("z_hop_height", "use_sensorless_homing", "min_power"), ForeignOption(_KALICO, OFF)),
+    **dict.fromkeys(("z_hop_height", "min_power"), ForeignOption(_KALICO, OFF)),
     **dict.fromkeys(("enable_exclude_object", "enable_respond"), ForeignOption(_KALICO, _ON)),
     **dict.fromkeys(
-        ("home_current", "homing_accel", "max_x_accel", "max_y_accel", "max_x_velocity", "max_y_velocity"),
+        ("homing_accel", "max_x_accel", "max_y_accel", "max_x_velocity", "max_y_velocity"),
         ForeignOption(_KALICO, _NEVER),
     ),
     # Older Klipper

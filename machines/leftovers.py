@@ -6,13 +6,13 @@ from machines.config import Config
 from machines.errors import closest
 from machines.ignored import ANY_VALUE, FOREIGN_OPTIONS, IGNORED_SECTIONS, OFF
 from machines.section import Section
-
-LED_SECTIONS = ("neopixel", "dotstar", "led", "pca9533", "pca9632")
+from machines.sections.probe import PROBE_SECTIONS
+from machines.sections.tmc_chips import CHIPS
 
 # Sections that only switch on what is always on here.
 ALWAYS_ON_SECTIONS = (
     "display_status", "endstop_phase", "exclude_object", "gcode_macro", "manual_probe", "print_stats",
-    "query_endstops", "tuning_tower",
+    "query_adc", "query_endstops", "tuning_tower",
 )  # fmt: skip
 
 # Modules that Klipper loads by itself. It accepts an empty section for each, which changes nothing.
@@ -29,6 +29,8 @@ SUPPORTED_SECTIONS = (
     "respond", "save_variables", "skew_correction", "static_digital_output", "stepper_a", "stepper_b",
     "stepper_c", "temperature_fan", "temperature_sensor", "thermistor", "tmc2208", "tmc2209", "tmc5160",
     "verify_heater", "virtual_sdcard", "pwm_cycle_time", "adxl345", "lis2dw", "mpu9250", "resonance_tester",
+    "neopixel", "dotstar", "led", "display_template", "servo", "multi_pin", "smart_effector", "tmc2130",
+    "tmc2240", "virtual_pins",
 )  # fmt: skip
 
 # Real sections of Klipper or its forks whose names are near enough to ours to be taken for slips.
@@ -53,10 +55,8 @@ def review_leftovers(config: Config) -> None:
 def _why_idle(section: Section) -> str | None:
     """A section that we lack may do nothing until a command uses it. Such a command is still a fault."""
     options = section.raw.options
-    if section.raw.saved and section.kind in ("probe", "bltouch", "smart_effector", *_EDDY_PROBES):
+    if section.raw.saved and section.kind in (*PROBE_SECTIONS, *_EDDY_PROBES):
         return "it is left over in the SAVE_CONFIG block from a probe that the file no longer has."
-    if section.kind == "servo" and not options.keys() & {"initial_angle", "initial_pulse_width"}:
-        return "servos are not driven, and this one has no initial position. SET_SERVO is refused."
     if section.kind == "sdcard_loop":
         return "jobs are not repeated. SDCARD_LOOP_BEGIN is refused."
     tilts = (found.text.strip() for name, found in options.items() if name.endswith("_adjust"))
@@ -100,6 +100,6 @@ def _review_section(config: Config, section: Section) -> None:
 def _why_unused(section: Section) -> str:
     if not section.label:
         return f"it needs a name, as in [{section.kind} name]."
-    if section.kind in ("tmc2208", "tmc2209", "tmc5160", "endstop_phase", "verify_heater"):
+    if section.kind in (*CHIPS, "endstop_phase", "verify_heater"):
         return f"this machine has no supported {section.label}."
     return f"it takes no name; write [{section.kind}]."

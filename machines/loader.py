@@ -18,6 +18,7 @@ from machines.sections.bed_mesh import parse_bed_mesh
 from machines.sections.delayed_gcode import parse_delayed_gcodes
 from machines.sections.delta_calibrate import parse_delta_calibration
 from machines.sections.display import parse_kill_pins
+from machines.sections.display_template import parse_display_templates
 from machines.sections.extruder import parse_extruder
 from machines.sections.fan import parse_fans
 from machines.sections.filament_sensor import parse_filament_sensors
@@ -29,6 +30,7 @@ from machines.sections.homing_heaters import parse_homing_heaters
 from machines.sections.homing_override import parse_homing_override
 from machines.sections.idle_timeout import parse_idle_timeout
 from machines.sections.input_shaper import parse_input_shaper
+from machines.sections.led import parse_leds
 from machines.sections.mcu import parse_boards
 from machines.sections.output_pin import parse_output_pins
 from machines.sections.printer import delta_radius_mm, parse_motion, require_delta
@@ -37,6 +39,7 @@ from machines.sections.resonance_tester import parse_resonance_tester
 from machines.sections.respond import parse_respond_prefix
 from machines.sections.save_variables import parse_variables_path
 from machines.sections.sensor_types import SensorTypes
+from machines.sections.servo import parse_servos
 from machines.sections.skew_correction import parse_skew_profiles
 from machines.sections.static_digital_output import parse_static_outputs
 from machines.sections.temperature_sensor import parse_temperature_sensors
@@ -127,6 +130,10 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
         heaters=heaters,
         fans=parse_fans(config, sensors, list(heaters), steppers),
         output_pins=parse_output_pins(config),
+        leds=parse_leds(config),
+        display_templates=parse_display_templates(config),
+        servos=parse_servos(config),
+        duplicate_pins=frozenset(config.pins.free_to_share),
         static_outputs=parse_static_outputs(config),
         digipots=parse_digipots(config),
         buttons=parse_buttons(config),
@@ -172,5 +179,7 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
 def _prepare_pins(config: Config) -> None:
     for section in filter(None, [config.find("board_pins"), *config.labelled("board_pins")]):
         config.pins.add_aliases(section)
+    if config.find("virtual_pins"):
+        config.ignored_commands.add("SET_VIRTUAL_PIN")
     if override := config.find("duplicate_pin_override"):
         config.pins.allow_sharing(override)

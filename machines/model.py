@@ -12,6 +12,7 @@ from machines.sections.ad5206 import Digipot
 from machines.sections.bed_mesh import BedMesh, MeshProfile
 from machines.sections.delayed_gcode import DelayedGcode
 from machines.sections.delta_calibrate import DeltaCalibration, StablePosition
+from machines.sections.display_template import DisplayTemplate
 from machines.sections.endstop_phase import EndstopPhase
 from machines.sections.extruder import MAX_ADVANCE_S, MAX_SMOOTH_TIME_S, Extruder
 from machines.sections.fan import Fan
@@ -29,12 +30,14 @@ from machines.sections.input_shaper import (
     InputShaper,
     ShaperType,
 )
+from machines.sections.led import Led
 from machines.sections.mcu import Board
 from machines.sections.output_pin import OutputPin
 from machines.sections.printer import Motion
 from machines.sections.probe import Probe
 from machines.sections.resonance_tester import ResonanceTester
 from machines.sections.respond import RESPOND_PREFIXES
+from machines.sections.servo import Servo
 from machines.sections.skew_correction import Skew
 from machines.sections.stepper import Stepper
 from machines.sections.temperature_sensor import TemperatureSensor
@@ -84,6 +87,10 @@ class Machine(Struct, frozen=True):
     fans: dict[str, Fan] = {}  # by section: "fan", "heater_fan hotend"
     temperature_sensors: dict[str, TemperatureSensor] = {}  # by section; [temperature_sensor] only
     output_pins: dict[str, OutputPin] = {}  # by name
+    leds: dict[str, Led] = {}  # by name
+    display_templates: dict[str, DisplayTemplate] = {}  # by name
+    servos: dict[str, Servo] = {}  # by name
+    duplicate_pins: frozenset[tuple[str, str]] = frozenset()  # board and name of those with several uses
     static_outputs: tuple[Pin, ...] = ()  # high unless inverted
     digipots: tuple[Digipot, ...] = ()
     buttons: dict[str, Button] = {}  # by name

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 from msgspec import Struct
 
 from machines.errors import ConfigError, closest, did_you_mean
+from machines.literals import parse_literal
 from machines.reader import RawSection
 
 T = TypeVar("T")
@@ -179,6 +180,16 @@ class Section:
             return None
         found = self.raw.options[option]
         return Script(self._note(option, found.text), self.name, found.file, tuple(found.line_numbers))
+
+    def literals(self, prefix: str) -> dict[str, Any]:
+        """The Python value of each option whose name begins with the prefix."""
+        values = {}
+        for option in (name for name in self.raw.options if name.startswith(prefix)):
+            try:
+                values[option] = parse_literal(self.text(option))
+            except ValueError as error:
+                raise self.error(option, str(error)) from None
+        return values
 
     def to_number(self, option: str, written: str, **bounds: float) -> float:
         try:

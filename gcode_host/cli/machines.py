@@ -142,7 +142,8 @@ def _facts(machine: Machine) -> Iterator[tuple[str, str]]:
         "Sensors",
         ", ".join([*machine.temperature_sensors, *(s.section for s in machine.filament_sensors.values())]),
     )
-    yield "Outputs", ", ".join(machine.output_pins)
+    yield "Outputs", ", ".join([*machine.output_pins, *machine.servos])
+    yield "LEDs", ", ".join(machine.leds)
     yield (
         "Probe",
         f"{machine.probe.section}, Z offset {machine.probe.z_offset_mm:g} mm" if machine.probe else "",

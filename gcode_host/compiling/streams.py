@@ -15,6 +15,7 @@ from gcode_host.errors import InputError
 from gcode_host.extras import EXTRAS
 from gcode_host.extras.fan import Fan, SetFan
 from gcode_host.extras.output_pin import SetPin
+from gcode_host.extras.servo import SetServo
 from gcode_host.extras.stepper_enable import EnableMotor, ReleaseMotors
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.motion.corrections import SetCorrections
@@ -86,7 +87,7 @@ class _Stream:
             ticks = round(print_s * self._clock_hz)
             if steps:
                 written = self._write_steps(steps, written, int(steps.due_ticks.searchsorted(ticks)))
-            self.write_commands([output.encode(ticks, value)])
+            self.write_commands([pin.encode(ticks, value) for pin in output.pins])
         if steps:
             self._write_steps(steps, written, len(steps.ends))
 
@@ -188,8 +189,10 @@ class _Compiler:
         event, machine, outputs = cue.event, self._machine, self._setup.outputs
         if isinstance(event, SetFan):
             self._fans[event.fan].set_speed(event.power, print_s)
-        elif isinstance(event, SetPin):
+        elif isinstance(event, SetPin) and machine.output_pins[event.pin].pin:
             yield _Change(print_s, outputs[machine.output_pins[event.pin].section], event.value)
+        elif isinstance(event, SetServo):
+            yield _Change(print_s, outputs[machine.servos[event.servo].section], event.duty)
         elif isinstance(event, ReleaseMotors):
             kept = {
                 name for name in self._enabled if not (event.extruder if name == "extruder" else event.towers)

@@ -150,7 +150,8 @@ def _status(interpreter: Interpreter, fan: FanConfig) -> Fields:
     fields = {
         "speed": duty_at(fan, speed),
         "rpm": 0.0 if fan.tachometer_pin else None,
-        "max_power": fan.max_power,
+        "max_power": fan.max_power,  # This and the next are FLSUN's, whose PAUSE reads them.
+        "max_power_factor": 1.0,
     }
     if isinstance(fan.rule, TemperatureFanRule):
         fields |= {

@@ -41,14 +41,17 @@ def install(interpreter: Interpreter) -> None:
 
 def wire(planner: "Planner") -> None:
     for sensor in planner.machine.filament_sensors.values():
-        planner.switch(sensor.pin, f"[{sensor.section}] switch_pin")
+        if sensor.pin is not None:
+            planner.switch(sensor.pin, f"[{sensor.section}] switch_pin")
 
 
 def build(parts: "Parts") -> None:
     """A sensor's switch is active while there is filament."""
     for sensor in parts.machine.filament_sensors.values():
         switch = parts.add_switch(sensor.section, sensor.debounce_s)
-        if sensor.detection_length_mm is None:
+        if sensor.pin is None:
+            switch.set_level(True)
+        elif sensor.detection_length_mm is None:
             parts.watch(sensor.pin, switch.set_level)
         else:
             encoder = _Encoder(switch, sensor.detection_length_mm, parts.motors["extruder"])

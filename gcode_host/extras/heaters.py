@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gcode_host.printer.machinery import Machinery
 
 _OVERSHOOT_C = 2.0
+_TEST_OVERSHOOT_C = 10.0
 _BED_C_S, _HOTEND_C_S = 0.4, 2.0  # for the length of a wait
 
 
@@ -157,10 +158,20 @@ def set_target(interpreter: Interpreter, name: str, target_c: float) -> None:
     low_c, high_c = heater.min_temp_c, heater.max_temp_c
     if target_c and not low_c <= target_c <= high_c:
         raise Refusal("temperature", f"{target_c:g} °C is outside {name}'s range, {low_c:g} to {high_c:g} °C")
+    if target_c and heater.why_kept_off:
+        raise Refusal("temperature", f"{name} is kept off, because {heater.why_kept_off}")
     _predict(interpreter, name, target_c, _predicted_c(interpreter, name))
     if name == "extruder" and can_print_at(interpreter.machine, target_c):
         interpreter.session[Heating].printing_c = target_c
     interpreter.emit(SetTemperature(name, target_c))
+
+
+def require_room_to_overshoot(interpreter: Interpreter, name: str, target_c: float) -> None:
+    """For a calibration, which drives the heater at full power right up to its target."""
+    if target_c > (highest_c := interpreter.machine.heaters[name].max_temp_c - _TEST_OVERSHOOT_C):
+        raise Refusal(
+            "temperature", f"the test overshoots, so {name}'s TARGET can be at most {highest_c:g} °C"
+        )
 
 
 def note_reading(interpreter: Interpreter, name: str, temperature_c: float) -> None:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gcode_host.extras.force_move import assume_position
+from gcode_host.extras.sensorless_homing import note_driver_settings
 from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.macros.running import parameters_of, run_template
 from gcode_host.gcode.syntax import Command
@@ -49,6 +50,7 @@ def attach(machinery: "Machinery") -> None:
 def _home(interpreter: Interpreter, command: Command) -> Chunks:
     """Home all towers."""
     command.words("", bare=_HOMING_LETTERS)
+    note_driver_settings(interpreter)
     interpreter.toolhead.set_homed()
     return interpreter.barrier(Home())
 

@@ -1,17 +1,34 @@
 """The commands and status of sections that are ignored."""
 
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.syntax import Command
-from machines.leftovers import LED_SECTIONS
+
+if TYPE_CHECKING:
+    from gcode_host.printer.machinery import Machinery
 
 
 def install(interpreter: Interpreter) -> None:
-    interpreter.handlers |= dict.fromkeys(interpreter.machine.ignored_commands, _skip)
-    for name, options in interpreter.machine.config.items():
-        if name.partition(" ")[0] in LED_SECTIONS:
-            count = options.get("chain_count", "")
-            colours = [(0.0,) * 4] * (int(count[:4]) if count.isdecimal() else 1)
-            interpreter.status.stand_ins[name] = {"color_data": colours}
+    for name in interpreter.machine.ignored_commands:
+        interpreter.handlers.setdefault(name, _skip)
+    interpreter.status.stand_ins |= interpreter.machine.stand_ins
+
+
+def attach(machinery: "Machinery") -> None:
+    machinery.polls.append(
+        cache(partial(_announce, machinery))
+    )  # Once, at the first turn, when someone listens.
+
+
+def _announce(machinery: "Machinery") -> None:
+    subjects: dict[str, list[str]] = {}
+    for remark in machinery.machine.ignored:
+        subjects.setdefault(remark.reason, []).append(remark.subject)
+    for reason, (first, *others) in subjects.items():
+        more = f" and {len(others)} more" if others else ""
+        machinery.console.inform(f"Ignoring {first}{more}: {reason}")
 
 
 def _skip(interpreter: Interpreter, command: Command) -> None:

@@ -35,6 +35,8 @@ def install(interpreter: Interpreter) -> None:
 
 def wire(planner: "Planner") -> None:
     for output in planner.machine.output_pins.values():
+        if output.pin is None:
+            continue
         planner.output(
             output.section,
             output.pin,
@@ -55,14 +57,16 @@ def wire(planner: "Planner") -> None:
 
 def build(parts: "Parts") -> None:
     for pin in parts.machine.output_pins.values():
-        parts.devices[pin.section] = OutputPin(pin.value, parts.outputs[pin.section])
+        if pin.pin is not None:
+            parts.devices[pin.section] = OutputPin(pin.value, parts.outputs[pin.section])
 
 
 def attach(machinery: "Machinery") -> None:
-    pins, outputs = machinery.machine.output_pins, machinery.hardware.parts.outputs
-    machinery.timed_performers[SetPin] = lambda it, print_s: outputs[pins[it.pin].section].set(
-        it.value, print_s
-    )
+    def set_pin(event: SetPin, print_s: float | None) -> None:
+        if output := machinery.hardware.parts.outputs.get(machinery.machine.output_pins[event.pin].section):
+            output.set(event.value, print_s)
+
+    machinery.timed_performers[SetPin] = set_pin
 
 
 def _set_pin(interpreter: Interpreter, command: Command) -> None:

@@ -31,10 +31,16 @@ def install(interpreter: Interpreter) -> None:
 
 
 def attach(machinery: "Machinery") -> None:
+    @cache
+    def tell_once(method: str) -> None:
+        machinery.console.inform(
+            f"The remote method {method} is skipped: it needs Moonraker and `gcode-host serve`."
+        )
+
     machinery.performers |= {
         Notice: lambda event: machinery.console.inform(f"Warning: {event.message}"),
         Respond: lambda event: machinery.console.say(event.text),
-        CallRemote: lambda _: None,  # Only `serve` has clients.
+        CallRemote: lambda event: tell_once(event.method),
     }
 
 

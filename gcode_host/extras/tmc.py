@@ -8,28 +8,11 @@ from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.status import Fields
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import Barrier
-from machines.build.steppers import FIELD_BITS, MAX_CURRENT_A, field_range
-from machines.devices import Driver
+from machines.sections.tmc import Driver
+from machines.sections.tmc_chips import CHIPS, FIELDS_THAT_CHANGE_MOTION
 
 if TYPE_CHECKING:
     from gcode_host.printer.machinery import Machinery
-
-# Beside the `driver_*` options: when the chip changes between its quiet and its strong mode.
-_MODE_FIELD_BITS = {
-    "tmc2208": {"tpwmthrs": 20, "intpol": 1, "en_spreadcycle": 1},
-    "tmc2209": {"tpwmthrs": 20, "intpol": 1, "en_spreadcycle": 1, "tcoolthrs": 20},
-    "tmc5160": {"tpwmthrs": 20, "intpol": 1, "en_pwm_mode": 1, "tcoolthrs": 20, "thigh": 20},
-}
-
-
-_DUMPED_REGISTERS = {
-    "GCONF": 0x00,
-    "GSTAT": 0x01,
-    "TSTEP": 0x12,
-    "MSCNT": 0x6A,
-    "CHOPCONF": 0x6C,
-    "DRV_STATUS": 0x6F,
-}
 
 
 class SetDriverCurrent(Barrier, frozen=True):
@@ -58,16 +41,14 @@ class DumpDriver(Barrier, frozen=True):
     """Read a driver's registers and report them."""
 
     stepper: str
+    registers: tuple[str, ...]
 
 
 def attach(machinery: "Machinery") -> None:
     drivers = machinery.hardware.parts.drivers
 
     def dump(event: DumpDriver) -> None:
-        read = drivers[event.stepper].read_register
-        machinery.console.inform(
-            "\n".join(f"{name}: {read(at):08x}" for name, at in _DUMPED_REGISTERS.items())
-        )
+        machinery.console.inform("\n".join(drivers[event.stepper].dump(event.registers)))
 
     machinery.performers |= {
         SetDriverCurrent: lambda event: drivers[event.stepper].set_current(event.run_a, event.hold_a),
@@ -82,7 +63,7 @@ def install(interpreter: Interpreter) -> None:
     interpreter.session.declare(SetDriverField)
     for stepper in interpreter.machine.steppers:
         if driver := stepper.driver:
-            hold_a = driver.hold_current_a or MAX_CURRENT_A[driver.chip]
+            hold_a = driver.hold_current_a or driver.most_current_a
             interpreter.session.keep(SetDriverCurrent(stepper.name, driver.run_current_a, hold_a))
             interpreter.status.objects[f"{driver.chip} {stepper.name}"] = partial(
                 _status, interpreter, stepper.name
@@ -111,7 +92,7 @@ def _set_current(interpreter: Interpreter, command: Command) -> Chunks:
     """Set or report a driver's currents, in amperes."""
     arguments = Arguments(command, "STEPPER", "CURRENT", "HOLDCURRENT")
     name, driver = _driver(interpreter, arguments)
-    most_a, before = MAX_CURRENT_A[driver.chip], interpreter.session.last(SetDriverCurrent, name)
+    most_a, before = driver.most_current_a, interpreter.session.last(SetDriverCurrent, name)
     run_a = arguments.number("CURRENT", before.run_a, at_least=0, at_most=most_a)
     hold_a = arguments.number("HOLDCURRENT", before.hold_a, above=0, at_most=most_a)
     interpreter.inform(f"Run Current: {run_a:.2f}A Hold Current: {min(hold_a, run_a):.2f}A")
@@ -123,10 +104,13 @@ def _set_field(interpreter: Interpreter, command: Command) -> Chunks:
     """Set one field of a driver's registers."""
     arguments = Arguments(command, "STEPPER", "FIELD", "VALUE")
     name, driver = _driver(interpreter, arguments)
-    widths = FIELD_BITS[driver.chip] | _MODE_FIELD_BITS[driver.chip]
-    field = arguments.choice("FIELD", widths)
-    least, most = field_range(widths[field])
-    value = arguments.number("VALUE", at_least=least, at_most=most)
+    layouts = CHIPS[driver.chip].settable()
+    field = arguments.choice("FIELD", layouts)
+    if field in FIELDS_THAT_CHANGE_MOTION:
+        raise Refusal(
+            "unsupported", f"changing {field} would make every move wrong: change the configuration"
+        )
+    value = arguments.number("VALUE", at_least=layouts[field].least, at_most=layouts[field].most)
     if not value.is_integer():
         raise Refusal("syntax", f"VALUE of {command.name} must be a whole number")
     return interpreter.barrier(SetDriverField(name, field, int(value)))
@@ -138,5 +122,11 @@ def _initialise(interpreter: Interpreter, command: Command) -> Chunks:
 
 
 def _dump(interpreter: Interpreter, command: Command) -> Chunks:
-    """Report a driver's registers."""
-    return interpreter.barrier(DumpDriver(_driver(interpreter, Arguments(command, "STEPPER", "REGISTER"))[0]))
+    """Report a driver's registers, or one REGISTER, with the fields that are not zero."""
+    arguments = Arguments(command, "STEPPER", "REGISTER")
+    name, driver = _driver(interpreter, arguments)
+    model = CHIPS[driver.chip]
+    registers = [each for each in model.registers if each in model.readable or each in model.written()]
+    if "REGISTER" in arguments:
+        registers = [arguments.choice("REGISTER", registers)]
+    return interpreter.barrier(DumpDriver(name, tuple(registers)))

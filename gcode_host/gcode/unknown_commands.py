@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 
 from gcode_host.gcode.syntax import Absent, Command, Refusal
 from machines.errors import closest
-from machines.leftovers import LED_SECTIONS
 from machines.model import Machine
 
 _SHIFTS_COORDINATES = ("M206", "M665", "M666", "M851")
@@ -14,7 +13,7 @@ _ALWAYS_IN_KLIPPER = ("SET_EXTRUDER_", "SYNC_EXTRUDER_", "SYNC_STEPPER_")
 _PROBING = ("PROBE", "BED_MESH_", "Z_OFFSET_")
 _BY_SECTION = {
     **dict.fromkeys(("beacon", "cartographer", "scanner", "probe_eddy_current", "probe_eddy_ng"), _PROBING),
-    **dict.fromkeys(("smart_effector", "load_cell_probe"), _PROBING),
+    "load_cell_probe": _PROBING,
     "dual_carriage": ("SET_DUAL_CARRIAGE", "RESTORE_DUAL_CARRIAGE"),
     "palette2": ("PALETTE_",),
     "pwm_tool": ("SET_PIN",),
@@ -22,7 +21,7 @@ _BY_SECTION = {
     "shaketune": ("AXES_", "COMPARE_BELTS_", "CREATE_VIBRATIONS_", "EXCITATE_"),
     "z_calibration": ("CALIBRATE_Z",),
 }
-_NEVER_MOVE = (*LED_SECTIONS, "led_effect", "display", "menu", "probe", "bltouch")
+_NEVER_MOVE = ("led", "led_effect", "display", "menu", "probe", "bltouch")
 
 
 def is_gone(name: str, machine: Machine) -> bool:

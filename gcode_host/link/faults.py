@@ -55,6 +55,10 @@ _EXPLANATIONS = {
         FaultKind.THERMAL,
         "A temperature is outside min_temp..max_temp, or a sensor's wires are broken or shorted.",
     ),
+    "Thermocouple reader fault": (
+        FaultKind.THERMAL,
+        "A temperature is outside min_temp..max_temp, or a converter reports a broken sensor.",
+    ),
     STOP_REQUESTED: (FaultKind.EMERGENCY_STOP, "It was sent an emergency stop."),
     "Not a valid ADC pin": (FaultKind.SHUTDOWN, "A sensor_pin is not one of this chip's analog inputs."),
     "Not a valid PWM pin": (FaultKind.SHUTDOWN, "A pin with hardware_pwm has no PWM timer: turn that off."),

@@ -20,6 +20,7 @@ class Corrections(Struct, frozen=True):
     mesh: Mesh = NO_MESH
     shaper: InputShaper = InputShaper()
     smooth_s: float = 0.0  # pressure advance's smoothing window; 0 while it is off
+    feed_scale: float = 1.0  # the extruder's steps in a millimetre, over the configured number
 
     @classmethod
     def at_start(cls, machine: Machine) -> "Corrections":

@@ -111,9 +111,9 @@ class Steppers:
         tracks = [Track.of(towers, row) for row in range(3)]
         for extruder in self._steppers[3:]:
             smooth_s = stretch.corrections.smooth_s
-            tracks.append(
-                Track.of(trace_extruder(pieces, smooth_s, extruder.step_distance_mm, stretch.edges_s), 0)
-            )
+            track = Track.of(trace_extruder(pieces, smooth_s, extruder.step_distance_mm, stretch.edges_s), 0)
+            track.positions_mm[:] *= stretch.corrections.feed_scale
+            tracks.append(track)
         return tracks
 
     def _board_payloads(self, board: str, stretch: Stretch, tracks: list[Track]) -> StepPayloads:

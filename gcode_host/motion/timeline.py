@@ -282,6 +282,7 @@ class Timeline:
         return chunk
 
     def _open_run(self) -> None:
+        self._restarts |= self.limits.corrections.feed_scale != self._corrections.feed_scale
         self._corrections, self.has_motion = self.limits.corrections, True
         self._moves, self._cues, self._cues_taken = NO_MOVES, self._cues[self._cues_taken :], 0
         self._run_start_s = self._made_s = self.planner.end_s - self._corrections.reach_s

@@ -144,8 +144,12 @@ class Player:
         self._origin_steps = None
 
     def set_corrections(self, corrections: Corrections) -> None:
+        is_regeared = corrections.feed_scale != self.timeline.limits.corrections.feed_scale
+        steps = self.position_steps() if is_regeared else None
         self.timeline.add(Chunk(NO_MOVES, [Placed(0, Source(0), SetCorrections(corrections))]))
         self.timeline.take_cues()
+        if steps is not None:
+            self._origin_steps = steps - self._planned_steps()
 
     # Playing.
 
@@ -226,7 +230,10 @@ class Player:
     def _planned_steps(self) -> np.ndarray:
         timeline, steppers = self.timeline, self._hardware.machine.steppers
         delta = timeline.limits.delta
-        travel_mm = [*(delta.heights(timeline.position_mm) - delta.max_heights_mm), timeline.filament_mm]
+        travel_mm = [
+            *(delta.heights(timeline.position_mm) - delta.max_heights_mm),
+            timeline.filament_mm * timeline.limits.corrections.feed_scale,
+        ]
         pairs = zip(travel_mm, steppers, strict=False)
         return np.array([math.floor(mm / stepper.step_distance_mm + 0.5) for mm, stepper in pairs])
 

@@ -8,7 +8,10 @@ import msgspec
 from gcode_host.protocol.dictionary import Dictionary
 from gcode_host.sim.chips import CHIPS, Chip
 from machines import Machine
-from machines.devices import Board, Pin
+from machines.pins import Pin
+from machines.sections.led import DotstarChain, NeopixelChain
+from machines.sections.mcu import Board
+from machines.sections.sensor_types import SpiSensor
 
 Firmware = Literal["current", "0.11"]
 
@@ -102,10 +105,12 @@ _ADC_REPORT = {
     "0.11": "analog_in_state oid=%c next_clock=%u value=%hu",
 }
 
+_NO_SELECT_COMMAND = "config_spi_without_cs oid=%c"
+
 # Only a board with an accelerometer has these.
 _OLD_STATUS = "oid=%c clock=%u query_ticks=%u next_sequence=%hu buffered=%c fifo=%u limit_count=%hu"
 _ACCELEROMETER_COMMANDS = (
-    "config_spi_without_cs oid=%c",
+    _NO_SELECT_COMMAND,
     "config_adxl345 oid=%c spi_oid=%c",
     "query_adxl345_status oid=%c",
     "config_mpu9250 oid=%c i2c_oid=%c",
@@ -142,6 +147,18 @@ _ACCELEROMETER_RESPONSES = {
     ),
 }
 
+# Likewise for LEDs and temperature converters.
+_NEOPIXEL_COMMANDS = (
+    "config_neopixel oid=%c pin=%u data_size=%hu bit_max_ticks=%u reset_min_ticks=%u",
+    "neopixel_update oid=%c pos=%hu data=%*s",
+    "neopixel_send oid=%c",
+)
+_THERMOCOUPLE_COMMANDS = (
+    "config_thermocouple oid=%c spi_oid=%c thermocouple_type=%c",
+    "query_thermocouple oid=%c clock=%u rest_ticks=%u min_value=%u max_value=%u max_invalid_count=%c",
+)
+THERMOCOUPLE_TYPES = ("MAX31855", "MAX31856", "MAX31865", "MAX6675")
+
 SHUTDOWN_REASONS = (
     "Command request",
     "Timer too close",
@@ -175,6 +192,8 @@ SHUTDOWN_REASONS = (
     "Invalid spi config",
     "tmcuart data too large",
     "Watchdog timer!",
+    "Invalid neopixel update command",
+    "Thermocouple reader fault",
     "I2C START NACK",
 )
 
@@ -228,13 +247,27 @@ def build_for(machine: Machine, name: str, firmware: Firmware, chip_name: str | 
     )
     if any(each.board_name == name for each in machine.accelerometers.values()):
         _add_accelerometers(build, firmware)
+    if any(isinstance(device, NeopixelChain | DotstarChain) for device in devices):
+        _add_messages(
+            build, (_NO_SELECT_COMMAND, *_NEOPIXEL_COMMANDS), ("neopixel_result oid=%c success=%c",)
+        )
+    if any(isinstance(device, SpiSensor) for device in devices):
+        _add_messages(
+            build, _THERMOCOUPLE_COMMANDS, ("thermocouple_result oid=%c next_clock=%u value=%u fault=%c",)
+        )
+        build.enumerations["thermocouple_type"] = _numbered(THERMOCOUPLE_TYPES, 0)
     return build
+
+
+def _add_messages(build: Build, commands: tuple[str, ...], responses: tuple[str, ...]) -> None:
+    new_commands = tuple(command for command in commands if command not in build.commands)
+    build.commands |= _numbered(new_commands, max(build.responses.values()) + 1)
+    build.responses |= _numbered(responses, max(build.commands.values()) + 1)
 
 
 def _add_accelerometers(build: Build, firmware: Firmware) -> None:
     commands = (*_ACCELEROMETER_COMMANDS, *_VERSION_ACCELEROMETER_COMMANDS[firmware])
-    build.commands |= _numbered(commands, max(build.responses.values()) + 1)
-    build.responses |= _numbered(_ACCELEROMETER_RESPONSES[firmware], max(build.commands.values()) + 1)
+    _add_messages(build, commands, _ACCELEROMETER_RESPONSES[firmware])
     build.enumerations |= {
         "i2c_bus": build.enumerations["spi_bus"],
         "i2c_bus_status": {"SUCCESS": 0, "START_NACK": 3},

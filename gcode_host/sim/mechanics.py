@@ -22,7 +22,7 @@ from gcode_host.sim.records import (
 from gcode_host.sim.runs import advance, time_to_travel_s
 from gcode_host.sim.timers import Timeline
 from machines import Machine
-from machines.devices import Stepper
+from machines.sections.stepper import Stepper
 
 _SPARE_MOTORS = 2  # for step pins that nothing is wired to
 _FRAME_PAST_SWITCH_MM = 2.0

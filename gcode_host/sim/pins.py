@@ -47,6 +47,7 @@ class Pin:
         self.edge_count: Callable[[], float] | None = None  # so far, with the fraction towards the next
         self.spi_device: BusDevice | None = None
         self.i2c_device: object = None
+        self.receive_pulses: Callable[[bytes], bool] | None = None  # neopixels; whether all arrived
         self.uart_devices: list[UartDevice] = []
 
     def drive(self, duty: float | None) -> None:

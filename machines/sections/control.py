@@ -5,11 +5,7 @@ from msgspec import Struct
 from machines.config import Config
 from machines.section import Section
 
-_MPC_OPTIONS = (
-    "heater_power", "cooling_fan", "filament_diameter", "filament_density", "filament_heat_capacity",
-    "block_heat_capacity", "sensor_responsiveness", "ambient_transfer", "fan_ambient_transfer",
-    "ambient_temp_sensor",
-)  # fmt: skip
+PID_AND_WATERMARK_OPTIONS = ("pid_kp", "pid_ki", "pid_kd", "max_delta")
 
 
 class Pid(Struct, frozen=True):
@@ -26,12 +22,10 @@ class Watermark(Struct, frozen=True):
 
 
 def parse_control(config: Config, section: Section, derivative_time_s: float) -> Pid | Watermark:
-    # A calibration leaves the other kind's options behind, where they do nothing.
-    section.known.update(("pid_kp", "pid_ki", "pid_kd", "max_delta"))
+    section.known.update(PID_AND_WATERMARK_OPTIONS)
     written = section.text("control", config.wired("watermark")).lower()
-    if written in ("mpc", "pid_v", "dual_loop_pid", "curve"):
+    if written in ("pid_v", "dual_loop_pid", "curve"):
         config.refuse(section, "control", f"{written} exists only in Kalico, a fork of Klipper. Use pid.")
-        section.known.update(_MPC_OPTIONS)
         return Watermark()
     if section.word("control", ("pid", "watermark"), written) == "watermark":
         return Watermark(section.number("max_delta", 2.0, above=0))

@@ -57,7 +57,7 @@ def _fan(
     return Fan(
         name=section.name.split()[-1],
         section=section.name,
-        pin=config.pin(section, "pin", "output"),
+        pin=config.pin(section, "pin", "load"),
         rule=rule,
         max_power=section.number("max_power", 1.0, above=0, most=1),
         shutdown_speed=section.number("shutdown_speed", shutdown_speed, least=0, most=1),
@@ -65,7 +65,7 @@ def _fan(
         hardware_pwm=section.flag("hardware_pwm", False),
         kick_start_s=section.number("kick_start_time", 0.1, least=0),
         off_below=section.number("off_below", 0.0, least=0, most=1),
-        enable_pin=config.optional_pin(section, "enable_pin", "output"),
+        enable_pin=config.optional_pin(section, "enable_pin", "load"),
         tachometer_pin=config.optional_pin(section, "tachometer_pin", "input"),
         tachometer_pulses_per_turn=section.integer("tachometer_ppr", 2, least=1),
         tachometer_poll_s=section.number("tachometer_poll_interval", 0.0015, above=0),

@@ -14,7 +14,7 @@ class FilamentSensor(Struct, frozen=True):
 
     name: str
     section: str
-    pin: Pin
+    pin: Pin | None  # None: only a toggle for macros to read, which always has filament
     pause_on_runout: bool = True
     on_runout: Script | None = None
     on_insert: Script | None = None
@@ -40,7 +40,7 @@ def _filament_sensor(config: Config, section: Section) -> FilamentSensor:
     return FilamentSensor(
         name=section.label,
         section=section.name,
-        pin=config.pin(section, "switch_pin", "input"),
+        pin=config.pin_or_variable(section, "switch_pin", "input"),
         pause_on_runout=section.flag("pause_on_runout", True),
         on_runout=section.script("runout_gcode", None),
         on_insert=section.script("insert_gcode", None),

@@ -14,7 +14,7 @@ class OutputPin(Struct, frozen=True):
 
     name: str
     section: str
-    pin: Pin
+    pin: Pin | None  # None: a plain variable
     pwm: bool = False
     hardware_pwm: bool = False
     cycle_s: float = 0.1
@@ -36,7 +36,7 @@ def _output_pin(config: Config, section: Section) -> OutputPin:
     return OutputPin(
         name=section.label,
         section=section.name,
-        pin=config.pin(section, "pin", "output"),
+        pin=config.pin_or_variable(section, "pin", "load"),
         pwm=pwm,
         hardware_pwm=pwm and section.flag("hardware_pwm", False),
         cycle_s=section.number("cycle_time", 0.1, above=0, most=_LONGEST_CYCLE_S) if pwm else 0.1,

@@ -8,10 +8,13 @@ from machines.config import Config
 from machines.pins import Pin
 from machines.section import Script
 from machines.sections.bltouch import BlTouch, parse_bltouch
+from machines.sections.smart_effector import SmartEffector, parse_smart_effector
+
+PROBE_SECTIONS = ("probe", "bltouch", "smart_effector")
 
 
 class Probe(Struct, frozen=True):
-    section: Literal["probe", "bltouch"]
+    section: str
     pin: Pin
     x_offset_mm: float
     y_offset_mm: float
@@ -27,19 +30,21 @@ class Probe(Struct, frozen=True):
     on_activate: Script | None = None
     on_deactivate: Script | None = None
     bltouch: BlTouch | None = None
+    smart_effector: SmartEffector | None = None
 
 
 def parse_probe(config: Config) -> Probe | None:
-    plain, bltouch = config.find_written("probe"), config.find_written("bltouch")
-    if plain and bltouch:
-        raise bltouch.error(None, "a machine has one probe, and this one also has [probe].")
-    section = plain or bltouch
-    if section is None:
+    sections = [section for name in PROBE_SECTIONS if (section := config.find_written(name))]
+    if not sections:
         return None
+    section = sections[0]
+    if len(sections) > 1:
+        raise sections[1].error(None, f"a machine has one probe, and this one also has [{section.name}].")
+    is_bltouch = section.name == "bltouch"
     speed_mm_s = section.number("speed", 5.0, above=0)
     return Probe(
-        section="probe" if plain else "bltouch",
-        pin=config.pin(section, "pin" if plain else "sensor_pin", "input"),
+        section=section.name,
+        pin=config.pin(section, "sensor_pin" if is_bltouch else "pin", "input"),
         x_offset_mm=section.number("x_offset", 0.0),
         y_offset_mm=section.number("y_offset", 0.0),
         z_offset_mm=section.number("z_offset"),
@@ -51,9 +56,10 @@ def parse_probe(config: Config) -> Probe | None:
         samples_tolerance_mm=section.number("samples_tolerance", 0.1, least=0),
         samples_tolerance_retries=section.integer("samples_tolerance_retries", 0, least=0),
         stow_on_each_sample=section.flag(
-            "deactivate_on_each_sample" if plain else "stow_on_each_sample", True
+            "stow_on_each_sample" if is_bltouch else "deactivate_on_each_sample", True
         ),
-        on_activate=section.script("activate_gcode", None) if plain else None,
-        on_deactivate=section.script("deactivate_gcode", None) if plain else None,
-        bltouch=parse_bltouch(config, bltouch) if bltouch else None,
+        on_activate=None if is_bltouch else section.script("activate_gcode", None),
+        on_deactivate=None if is_bltouch else section.script("deactivate_gcode", None),
+        bltouch=parse_bltouch(config, section) if is_bltouch else None,
+        smart_effector=parse_smart_effector(config, section) if section.name == "smart_effector" else None,
     )

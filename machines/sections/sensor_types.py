@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from itertools import count, pairwise, takewhile
+from typing import Literal
 
 from msgspec import Struct
 
 from machines.config import Config
 from machines.errors import closest
-from machines.pins import Pin
+from machines.pins import Pin, SpiBus
 from machines.section import Section
 
 Points = tuple[tuple[float, float], ...]
 ABSOLUTE_ZERO_C = -273.15
+PLATINUM_A, PLATINUM_B = 3.9083e-3, -5.775e-7  # the Callendar-Van Dusen curve of IEC 60751
 
 # (°C, ohm) points, and the beta of a type that has only one point.
 _THERMISTORS: dict[str, tuple[Points, float | None]] = {
@@ -80,13 +82,41 @@ class HostSensor(Struct, frozen=True):
     path: str
 
 
-Sensor = Thermistor | VoltageSensor | ResistanceSensor | BoardSensor | HostSensor
+class SpiSensor(Struct, frozen=True):
+    """A converter for a thermocouple, or with the MAX31865 for a platinum resistor."""
+
+    chip: Literal["MAX6675", "MAX31855", "MAX31865"]
+    bus: SpiBus
+    nominal_ohm: float = 100.0
+    reference_ohm: float = 430.0
+    wires: int = 2
+    filters_50_hz: bool = False
+
+
+class CombinedSensor(Struct, frozen=True):
+    sources: tuple[str, ...]  # the sections that have the sensors
+    method: Literal["min", "max", "mean"]
+    max_deviation_c: float
+    is_read_by_boards: bool = True
+
+
+Sensor = Thermistor | VoltageSensor | ResistanceSensor | SpiSensor | CombinedSensor | BoardSensor | HostSensor
 SensorBuilder = Callable[[Config, Section], Sensor]
 
 
+_HOST_TYPES = ("temperature_host", "rpi_temperature")
+_SECTIONS_WITH_SENSORS = ("extruder", "heater_bed", "heater_generic", "temperature_sensor", "temperature_fan")
+
+
+def is_read_by_a_board(sensor: Sensor) -> bool:
+    """Whether a heater may depend on it: a file can go stale, and a chip's thermometer is on no heater."""
+    if isinstance(sensor, CombinedSensor):
+        return sensor.is_read_by_boards
+    return not isinstance(sensor, HostSensor | BoardSensor)
+
+
 def _platinum_ohms(ohms_at_zero: float) -> Points:
-    """The Callendar-Van Dusen curve of IEC 60751."""
-    return tuple((c, ohms_at_zero * (1 + 3.9083e-3 * c - 5.775e-7 * c * c)) for c in range(0, 500, 10))
+    return tuple((c, ohms_at_zero * (1 + PLATINUM_A * c + PLATINUM_B * c * c)) for c in range(0, 500, 10))
 
 
 def _pullup_ohm(section: Section) -> float:
@@ -128,6 +158,21 @@ def _board_sensor(config: Config, section: Section) -> Sensor:
 
 def _host_sensor(_: Config, section: Section) -> Sensor:
     return HostSensor(section.text("sensor_path", "/sys/class/thermal/thermal_zone0/temp"))
+
+
+def _thermocouple(chip: Literal["MAX6675", "MAX31855"]) -> SensorBuilder:
+    return lambda config, section: SpiSensor(chip, config.spi_bus(section, "sensor_pin", 4_000_000))
+
+
+def _max31865(config: Config, section: Section) -> Sensor:
+    return SpiSensor(
+        chip="MAX31865",
+        bus=config.spi_bus(section, "sensor_pin", 4_000_000),
+        nominal_ohm=section.number("rtd_nominal_r", 100.0, least=1),
+        reference_ohm=section.number("rtd_reference_r", 430.0, least=1),
+        wires=section.integer("rtd_num_of_wires", 2, least=2, most=4),
+        filters_50_hz=section.flag("rtd_use_50hz_filter", False),
+    )
 
 
 def _points(section: Section, quantity: str, how_many: int, **bounds: float) -> Points:
@@ -176,7 +221,10 @@ class SensorTypes:
         types["PT100 INA826"] = _voltage(tuple((c, 50 * r / (4400 + r)) for c, r in _platinum_ohms(100)))
         types["PT1000"] = _resistance(_platinum_ohms(1000))
         types["temperature_mcu"] = _board_sensor
-        types["temperature_host"] = types["rpi_temperature"] = _host_sensor
+        types |= dict.fromkeys(_HOST_TYPES, _host_sensor)
+        types |= {"MAX6675": _thermocouple("MAX6675"), "MAX31855": _thermocouple("MAX31855")}
+        types["MAX31865"] = _max31865
+        types["temperature_combined"] = self._combined
         types |= {section.label: _custom_thermistor(section) for section in config.labelled("thermistor")}
         types |= {section.label: _custom_table(section) for section in config.labelled("adc_temperature")}
         self._names = list(types)
@@ -184,6 +232,30 @@ class SensorTypes:
 
     def _type_name(self, section: Section) -> str:
         return " ".join(section.text("sensor_type", self._config.wired("Generic 3950")).split())
+
+    def _combined(self, config: Config, section: Section) -> Sensor:
+        sources, source_types = [], set()
+        for name in section.names("sensor_list"):
+            source = config.peek(name)
+            if source is None:
+                raise section.error("sensor_list", f"this file has no section [{name[:60]}].")
+            has_sensor = source.kind in _SECTIONS_WITH_SENSORS and self.knows(source)
+            source_type = self._type_name(source).lower() if has_sensor else None
+            if source_type in (None, "temperature_combined"):
+                config.refuse(section, "sensor_list", f"[{source.name}] has no sensor that can be combined.")
+            if source_type == "temperature_mcu":
+                board = config.pins.board(source, "sensor_mcu", source.text("sensor_mcu", "mcu"))
+                config.pins.boards_in_use.add(board)
+            sources.append(source.name)
+            source_types.add(source_type)
+        if not sources:
+            raise section.error("sensor_list", "it names no sensor.")
+        return CombinedSensor(
+            sources=tuple(sources),
+            method=section.word("combination_method", ("min", "max", "mean")),
+            max_deviation_c=section.number("maximum_deviation", above=0),
+            is_read_by_boards=not source_types & {*_HOST_TYPES, "temperature_mcu"},
+        )
 
     def knows(self, section: Section) -> bool:
         return self._type_name(section).lower() in self._builders

@@ -5,7 +5,8 @@ from msgspec import Struct
 from machines.config import Config
 from machines.pins import Pin
 from machines.section import Section
-from machines.sections.tmc import MAX_CURRENT_A, Driver, parse_driver
+from machines.sections.tmc import Driver, parse_driver
+from machines.sections.tmc_chips import CHIPS
 
 _STEP_DISTANCE_RANGE_MM = (1e-6, 10.0)
 
@@ -24,7 +25,7 @@ class Stepper(Struct, frozen=True):
 
 
 def parse_stepper(config: Config, section: Section) -> Stepper:
-    drivers = [(chip, found) for chip in MAX_CURRENT_A if (found := config.find(f"{chip} {section.name}"))]
+    drivers = [(chip, found) for chip in CHIPS if (found := config.find(f"{chip} {section.name}"))]
     if len(drivers) > 1:
         raise drivers[1][1].error(None, f"{section.name} already has [{drivers[0][1].name}].")
     microsteps = _microsteps(config, section, drivers[0][1] if drivers else None)
@@ -45,7 +46,7 @@ def parse_stepper(config: Config, section: Section) -> Stepper:
         steps_per_rotation=steps_per_rotation,
         step_pin=step_pin,
         dir_pin=dir_pin,
-        enable_pin=config.optional_pin(section, "enable_pin", "output", share="stepper enable"),
+        enable_pin=config.optional_pin(section, "enable_pin", "load", share="stepper enable"),
         step_pulse_s=section.number("step_pulse_duration", None, least=0, most=0.001),
         driver=parse_driver(config, *drivers[0]) if drivers else None,
     )

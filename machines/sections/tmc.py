@@ -1,33 +1,14 @@
 """`[tmc2209 STEPPER]` and the other Trinamic drivers."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from machines.config import Config
 from machines.pins import Pin, SpiBus
 from machines.section import Section
-from machines.sections.tmc_chips import CHIPS, ChipModel
+from machines.sections.tmc_chips import CHIPS, TMC2240_RANGES_A_OHM, Chip, ChipModel
 
-Chip = Literal["tmc2208", "tmc2209", "tmc5160"]
-MAX_CURRENT_A: dict[Chip, float] = {"tmc2208": 2.0, "tmc2209": 2.0, "tmc5160": 10.0}
-
-# The width in bits of each register field that a `driver_*` option may set; negative if it is signed.
-_COMMON_FIELDS = {
-    "multistep_filt": 1, "toff": 4, "hstrt": 3, "hend": 4, "tbl": 2, "iholddelay": 4, "tpowerdown": 8,
-    "pwm_ofs": 8, "pwm_grad": 8, "pwm_freq": 2, "pwm_autoscale": 1, "pwm_autograd": 1, "freewheel": 2,
-    "pwm_reg": 4, "pwm_lim": 4,
-}  # fmt: skip
-
-_COOLSTEP_FIELDS = {"semin": 4, "seup": 2, "semax": 4, "sedn": 2, "seimin": 1}
-FIELD_BITS: dict[Chip, dict[str, int]] = {
-    "tmc2208": _COMMON_FIELDS,
-    "tmc2209": _COMMON_FIELDS | _COOLSTEP_FIELDS | {"sgthrs": 8},
-    "tmc5160": _COMMON_FIELDS | _COOLSTEP_FIELDS | {
-        "fd3": 1, "disfdcc": 1, "chm": 1, "vhighfs": 1, "vhighchm": 1, "tpfd": 4, "diss2g": 1, "diss2vs": 1,
-        "sgt": -7, "sfilt": 1, "drvstrength": 2, "bbmclks": 4, "bbmtime": 5, "filt_isense": 2,
-    },
-}  # fmt: skip
+_STALL_OUTPUTS = {"tmc2208": (), "tmc2209": ("diag",)}
+_TMC2240_MOST_A_OHM = TMC2240_RANGES_A_OHM[-1] / 2**0.5
 
 
 class Uart(Struct, frozen=True):
@@ -40,7 +21,7 @@ class Uart(Struct, frozen=True):
 class Driver(Struct, frozen=True):
     """A Trinamic driver. `fields` has only the `driver_*` options that the file sets, as {"toff": 3}."""
 
-    chip: Literal["tmc2208", "tmc2209", "tmc5160"]
+    chip: Chip
     bus: Uart | SpiBus
     run_current_a: float
     hold_current_a: float | None  # None: the same as the run current
@@ -52,45 +33,69 @@ class Driver(Struct, frozen=True):
     chain_position: int | None = None
     chain_length: int | None = None
     fields: dict[str, int] = {}
+    reference_ohm: float = 12_000.0  # sets a TMC2240's currents, in place of a sense resistor
+    stall_output: str | None = None  # "diag", "diag0" or "diag1", if it is wired
+    home_current_a: float | None = None  # Kalico's
+    current_change_dwell_s: float = 0.5
+
+    @property
+    def most_current_a(self) -> float:
+        if self.chip == "tmc2240":
+            return _TMC2240_MOST_A_OHM / self.reference_ohm
+        return CHIPS[self.chip].most_current_a
 
 
 def parse_driver(config: Config, chip: Chip, section: Section) -> Driver | None:
-    if chip != "tmc5160" and not any("pin" in option or "uart" in option for option in section.raw.options):
+    model = CHIPS[chip]
+    if not model.has_spi and not any("pin" in option or "uart" in option for option in section.raw.options):
         config.ignore_whole(
             section, "it has no uart_pin, so the driver keeps the current and microsteps set on the board."
         )
         return None
-    most_a = MAX_CURRENT_A[chip]
-    is_spi = chip == "tmc5160"
-    chain_length = section.integer("chain_length", None, least=2, most=8) if is_spi else None
+    chain_length = None
     bus: Uart | SpiBus
-    if is_spi:
-        bus = config.spi_bus(section, "cs_pin", 4_000_000, share="driver chain" if chain_length else None)
+    if model.highest_uart_address is not None and ("uart_pin" in section or not model.has_spi):
+        bus = _uart(config, section, model.highest_uart_address)
     else:
-        bus = _uart(config, section, highest_address=3 if chip == "tmc2209" else 0)
-    for option in ("diag_pin", "diag0_pin", "diag1_pin"):
-        section.text(option, None)  # Only homing without switches reads it, and its endstop_pin is refused.
+        chain_length = section.integer("chain_length", None, least=2, most=8)
+        bus = config.spi_bus(section, "cs_pin", 4_000_000, share="driver chain" if chain_length else None)
+    sense_ohm, reference_ohm, most_a = 0.0, 12_000.0, model.most_current_a
+    if chip == "tmc2240":
+        reference_ohm = section.number("rref", reference_ohm, least=12_000, most=60_000)
+        most_a = _TMC2240_MOST_A_OHM / reference_ohm
+    else:
+        sense_ohm = section.number("sense_resistor", 0.075 if chip == "tmc5160" else 0.110, above=0)
     hold_current_a = section.number("hold_current", most_a, above=0, most=most_a)
+    section.known.update(("diag_pin", "diag0_pin", "diag1_pin"))
+    outputs = [
+        name for name in _STALL_OUTPUTS.get(chip, ("diag0", "diag1")) if section.text(f"{name}_pin", None)
+    ]
     return Driver(
         chip=chip,
         bus=bus,
         run_current_a=section.number("run_current", above=0, most=most_a),
         hold_current_a=hold_current_a if "hold_current" in section else None,
-        sense_resistor_ohm=section.number("sense_resistor", 0.075 if is_spi else 0.110, above=0),
+        sense_resistor_ohm=sense_ohm,
         interpolate=section.flag("interpolate", True),
         stealthchop_threshold_mm_s=section.number("stealthchop_threshold", None, least=0),
-        coolstep_threshold_mm_s=(
-            section.number("coolstep_threshold", None, least=0) if chip != "tmc2208" else None
-        ),
-        high_velocity_threshold_mm_s=(
-            section.number("high_velocity_threshold", None, least=0) if is_spi else None
+        coolstep_threshold_mm_s=_threshold_mm_s(section, "coolstep_threshold", "tcoolthrs" in model.presets),
+        high_velocity_threshold_mm_s=_threshold_mm_s(
+            section, "high_velocity_threshold", "thigh" in model.presets
         ),
         chain_position=section.integer("chain_position", least=1, most=chain_length)
         if chain_length
         else None,
         chain_length=chain_length,
-        fields=_fields(section, CHIPS[chip]),
+        fields=_fields(section, model),
+        reference_ohm=reference_ohm,
+        stall_output=outputs[0] if outputs else None,
+        home_current_a=section.number("home_current", None, above=0, most=most_a),
+        current_change_dwell_s=section.number("current_change_dwell_time", 0.5, least=0, most=60),
     )
+
+
+def _threshold_mm_s(section: Section, option: str, chip_has_it: bool) -> float | None:
+    return section.number(option, None, least=0) if chip_has_it else None
 
 
 def _uart(config: Config, section: Section, highest_address: int) -> Uart:
@@ -119,8 +124,3 @@ def _fields(section: Section, model: ChipModel) -> dict[str, int]:
         if option in section:
             fields[name] = value
     return fields
-
-
-def field_range(bits: int) -> tuple[int, int]:
-    least = -(1 << (-bits - 1)) if bits < 0 else 0
-    return least, least + (1 << abs(bits)) - 1

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 Chip = Literal["tmc2130", "tmc2208", "tmc2209", "tmc2240", "tmc5160"]
 
 LONGEST_TSTEP = (1 << 20) - 1
+FIELDS_THAT_CHANGE_MOTION = ("mres", "dedge", "shaft", "mstep_reg_select")
+TMC2240_RANGES_A_OHM = (11_750, 24_000, 36_000)  # each range's peak current, times the reference resistor
 
 
 class Field(NamedTuple):

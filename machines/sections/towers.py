@@ -1,17 +1,20 @@
 """`[stepper_a]`, `[stepper_b]` and `[stepper_c]`."""
 
+import re
 from itertools import combinations
 
 from msgspec import Struct
 
 from machines.config import Config
 from machines.pins import Pin
-from machines.section import REQUIRED
+from machines.section import REQUIRED, Section
 from machines.sections.endstop_phase import EndstopPhase, parse_endstop_phase
 from machines.sections.stepper import Stepper, parse_stepper
+from machines.sections.tmc_chips import CHIPS
 
 _TOWER_ANGLES_DEG = {"a": 210.0, "b": 330.0, "c": 90.0}
 _LEAST_TOWER_SEPARATION_DEG = 10.0
+_VIRTUAL_ENDSTOP = re.compile(r"(tmc\d+)_(\w+)\s*:\s*virtual_endstop", re.IGNORECASE)
 LARGEST_SIZE_MM = 10_000.0
 SLOWEST = 0.001
 
@@ -28,6 +31,12 @@ class Tower(Struct, frozen=True):
     homing_retract_speed_mm_s: float = 5.0
     homing_retract_mm: float = 5.0
     endstop_phase: EndstopPhase | None = None
+    is_sensorless: bool = False  # `endstop_pin` is then its driver's stall output
+
+    @property
+    def has_homing_settings(self) -> bool:
+        """Whether its driver is set otherwise while it homes."""
+        return self.is_sensorless or bool(self.stepper.driver and self.stepper.driver.home_current_a)
 
 
 def parse_towers(config: Config, radius_mm: float) -> tuple[Tower, Tower, Tower]:
@@ -54,6 +63,7 @@ def _tower(config: Config, name: str, radius_mm: float, first: Tower | None) -> 
     speed_mm_s = section.number("homing_speed", first.homing_speed_mm_s if first else 5.0, least=SLOWEST)
     if not section.flag("homing_positive_dir", True):
         config.refuse(section, "homing_positive_dir", "a delta's towers home upward.")
+    stall_pin = _stall_pin(config, section, stepper)
     return Tower(
         name=name,
         stepper=stepper,
@@ -65,7 +75,8 @@ def _tower(config: Config, name: str, radius_mm: float, first: Tower | None) -> 
             above=0,
             most=LARGEST_SIZE_MM,
         ),
-        endstop_pin=config.pin(section, "endstop_pin", "input"),
+        is_sensorless=stall_pin is not None,
+        endstop_pin=stall_pin or config.pin(section, "endstop_pin", "input"),
         homing_speed_mm_s=speed_mm_s,
         second_homing_speed_mm_s=section.number(
             "second_homing_speed", first.second_homing_speed_mm_s if first else speed_mm_s / 2, least=SLOWEST
@@ -78,3 +89,16 @@ def _tower(config: Config, name: str, radius_mm: float, first: Tower | None) -> 
         ),
         endstop_phase=parse_endstop_phase(config, stepper),
     )
+
+
+def _stall_pin(config: Config, section: Section, stepper: Stepper) -> Pin | None:
+    """The pin behind an `endstop_pin` such as tmc2209_stepper_a:virtual_endstop."""
+    named = _VIRTUAL_ENDSTOP.fullmatch(section.text("endstop_pin", config.wired("")))
+    if named is None or named[1].lower() not in CHIPS:
+        return None
+    driver, driver_name = stepper.driver, f"{named[1]} {named[2]}".lower()
+    if driver is None or driver_name != f"{driver.chip} {stepper.name}":
+        raise section.error("endstop_pin", f"this tower's driver is not [{driver_name}].")
+    if driver.stall_output is None:
+        raise section.error("endstop_pin", f"homing without a switch needs a diag pin in [{driver_name}].")
+    return config.pin(config.require(driver_name), f"{driver.stall_output}_pin", "input")

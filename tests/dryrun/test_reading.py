@@ -65,7 +65,7 @@ def test_one_that_could_mean_something_is_a_fault(line, words):
     [
         ("LIGHTS_ON", "", True),
         ("SET_SERVO SERVO=a ANGLE=9", "", True),
-        ("SET_SERVO SERVO=a ANGLE=9", "[servo a]\npin: PB5\n", False),
+        ("MANUAL_STEPPER STEPPER=a MOVE=9", "[manual_stepper a]\n", False),
         ("BED_MESH_PROFILE LOAD=default", "", True),
         ("SET_PIN PIN=light VALUE=1", "", True),
         ("SET_PIN PIN=light VALUE=1", "[output_pin lamp]\npin: PB5\n", False),

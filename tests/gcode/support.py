@@ -32,6 +32,7 @@ filename: /nonexistent/variables.cfg
 [delayed_gcode later]
 gcode:
 [neopixel light]
+pin: PG0
 """
 )
 

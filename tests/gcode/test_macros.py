@@ -291,7 +291,7 @@ def test_start_up_code_that_fails_does_not_refuse_the_job():
 def test_a_macro_may_read_an_ignored_led_that_front_ends_do_not_see():
     run = Run(
         "A",
-        "[neopixel bar]\nchain_count: 3\n" + macro("A", "M118 {printer['neopixel bar'].color_data[2][0]}"),
+        "[pca9632 bar]\n" + macro("A", "M118 {printer['pca9632 bar'].color_data[0][0]}"),
     )
     assert run.said == ["echo: 0.0"]
-    assert "neopixel bar" not in run.interpreter.status.names()
+    assert "pca9632 bar" not in run.interpreter.status.names()

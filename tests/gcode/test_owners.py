@@ -14,7 +14,6 @@ pytestmark = needs_corpus
 OWNERS = {path.parent.name: path for path in CORPUS.glob("configs/*/printer.cfg")} | {
     path.stem: path for path in CORPUS.glob("configs/stock/*.cfg")
 }
-FORKS = {"flsun-q5-a": "mpc", "flsun-s1-pro": "FLSUN's own host"}
 
 HEAT = "M190 S60\nM109 S200\n"
 START = "START_PRINT BED_TEMP=60 EXTRUDER_TEMP=200 T_BED=60 T_EXTRUDER=200\n"
@@ -34,7 +33,7 @@ def empty_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
-@pytest.mark.parametrize("name", sorted(OWNERS.keys() - FORKS.keys()))
+@pytest.mark.parametrize("name", sorted(OWNERS))
 def test_a_job_prints_through_the_owners_macros(name, tmp_path):
     macros = load_machine(OWNERS[name]).macros
     start = START * ("START_PRINT" in macros)
@@ -51,24 +50,15 @@ def test_a_job_prints_through_the_owners_macros(name, tmp_path):
     assert simulated["position_steps"] == report["position_steps"]
 
 
-@pytest.mark.parametrize("name", FORKS)
-def test_a_forks_machine_is_refused_by_the_name_of_its_feature(name, tmp_path):
-    assert run("check", OWNERS[name], HEAT + "G28\n" + SQUARES, tmp_path).exit_code == 0
-    result = run("print", OWNERS[name], "G28\n", tmp_path, "--simulate")
-    assert result.exit_code == 2
-    assert FORKS[name] in result.stderr
-
-
 def test_a_start_macro_written_for_another_bed_is_caught(tmp_path):
     result = run("check", OWNERS["doron-velta"], "PRINT_START BED=60 EXTRUDER=200\n", tmp_path)
     faults = json.loads(result.stdout)["faults"]
-    assert {"unsupported", "unreachable"} <= {fault["kind"] for fault in faults}
+    assert "unreachable" in {fault["kind"] for fault in faults}
     assert all(fault["line"] == 1 and ".cfg:" in fault["macro"]["name"] for fault in faults)
 
 
-def test_that_start_macro_prints_once_its_faulty_calls_are_ignored(tmp_path):
-    ignores = [f"--ignore=NOZZLE_{name}" for name in ("PURGE", "DOCK", "UNDOCK")]
+def test_that_start_macro_prints_once_its_unreachable_purge_is_ignored(tmp_path):
     job = "PRINT_START BED=60 EXTRUDER=200\n" + SQUARES + "PRINT_END\n"
-    result = run("print", OWNERS["doron-velta"], job, tmp_path, "--simulate", *ignores)
+    result = run("print", OWNERS["doron-velta"], job, tmp_path, "--simulate", "--ignore=NOZZLE_PURGE")
     assert result.exit_code == 0, result.output
     assert json.loads(result.stdout)["simulated"]["lost_steps"] == 0

@@ -103,6 +103,10 @@ def test_amplifier_curves_match_their_data_sheets(sensor_type, volts_at_200_c):
         ("[fan]\npin: head:PH6", r"there is no \[mcu head\]"),
         ("[heater_fan x]\npin: PH6\nheater: extrudr", "Did you mean extruder"),
         ("[tmc2209 stepper_a]\nuart_pin: PC1\nrun_current: 8", "run_current: must be at most 2"),
+        ("[fan]\npin: multi_pin:two", r"there is no \[multi_pin two\]"),
+        ("[neopixel n]\npin: PC1\ncolor_order: GRR", "not an order"),
+        ("[stepper_a]\nendstop_pin: tmc2209_stepper_a:virtual_endstop", "driver is not"),
+        ("[extruder]\ncontrol: mpc\nheater_power: 40\ncooling_fan: fan", "not a section of this file"),
         ("[gcode_macro A]\nvariable_x: bare words\ngcode:", "variable_x"),
     ],
 )
@@ -116,12 +120,13 @@ def test_errors_name_the_place_and_the_cause(extra, message):
     [
         ("[z_thermal_adjust]\ntemp_coeff: 1", "z_thermal_adjust"),
         ("[extruder1]", "extruder1"),
-        ("[tmc2130 stepper_a]", "tmc2130"),
-        ("[extruder]\ncontrol: mpc", "mpc"),
-        ("[extruder]\nsensor_type: MAX31865", "MAX31865"),
+        ("[tmc2660 stepper_a]", "tmc2660"),
+        ("[extruder]\ncontrol: pid_v", "pid_v"),
+        ("[extruder]\nsensor_type: MAX31856", "MAX31856"),
+        ("[extruder]\nsensor_type: temperature_host", "its board can guard"),
         ("[printer]\nx_size_offset: 0.2", "x_size_offset"),
         ("[printer]\nsomething_new: 1", "something_new"),
-        ("[stepper_a]\nendstop_pin: tmc2209_stepper_a:virtual_endstop", "virtual_endstop"),
+        ("[stepper_a]\nendstop_pin: probe:z_virtual_endstop", "z_virtual_endstop"),
         ("[mcu]\ncanbus_uuid: 11aa22bb33cc", "CAN"),
         ("[beacon]\nserial: /dev/ttyACM1", "eddy current probes"),
         ("[verify_heater extrudr]\nmax_error: 20", "extrudr"),
@@ -135,14 +140,14 @@ def test_what_is_lacking_loads_but_refuses_to_print(extra, name):
 
 def test_decoration_is_ignored_but_the_kill_pin_is_kept():
     machine = machine_with(
-        "[mcu pi]\nserial: /tmp/x\n[lis3dh]\ncs_pin: pi:None\n[neopixel n]\npin: PC1\n"
+        "[mcu pi]\nserial: /tmp/x\n[lis3dh]\ncs_pin: pi:None\n[pca9632 n]\ni2c_address: 98\n"
         "[display]\nkill_pin: ^!PG0\n[printer]\nx_size_offset: 0"
     )
     machine.require_printable()
     assert {remark.section for remark in machine.ignored} == {
         "mcu pi",
         "lis3dh",
-        "neopixel n",
+        "pca9632 n",
         "display",
         "printer",
     }
@@ -224,18 +229,17 @@ def test_mutated_files_load_or_give_a_config_error():
 
 
 @needs_corpus
-def test_owners_configurations_load_and_only_forks_are_refused():
+def test_owners_configurations_load_and_none_is_refused():
     paths = [*CORPUS.glob("configs/*/printer.cfg"), *CORPUS.glob("configs/stock/*.cfg")]
     refused = {path.parent.name for path in paths if load_machine(path).unsupported}
     assert len(paths) == 16
-    assert refused == {"flsun-q5-a", "flsun-s1-pro"}
+    assert refused == set()
 
 
 @pytest.mark.parametrize(
     ("section", "is_refused"),
     [
-        ("[servo dock]\npin: PC5", False),
-        ("[servo dock]\npin: PC5\ninitial_angle: 90", True),
+        ("[sdcard_loop]", False),
         ("[bed_tilt]\nx_adjust: 0\npoints: 0,0", False),
         ("[bed_tilt]\nx_adjust: 0\ny_adjust: -0.001", True),
     ],

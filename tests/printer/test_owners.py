@@ -6,7 +6,7 @@ from gcode_host.gcode.source import JobSource
 from gcode_host.printer.opening import open_printer
 from gcode_host.printer.printing import print_job
 from machines import load_machine
-from tests.gcode.test_owners import FORKS, OWNERS
+from tests.gcode.test_owners import OWNERS
 from tests.printer.support import END_MM, Bench, quick_world, rings
 from tests.printer.test_resuming import Owner
 from tests.support import needs_corpus
@@ -14,7 +14,7 @@ from tests.support import needs_corpus
 pytestmark = needs_corpus
 
 
-@pytest.fixture(params=sorted(OWNERS.keys() - FORKS.keys()))
+@pytest.fixture(params=sorted(OWNERS))
 def world(request, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     return quick_world(load_machine(OWNERS[request.param]))

@@ -184,7 +184,7 @@ def test_a_dwell_switches_no_motor_on():
 
 
 def test_every_typed_command_of_an_ignored_section_is_answered():
-    with idle("[neopixel ring]\npin: PC3\n") as it:
+    with idle("[pca9632 ring]\n") as it:
         for _ in range(2):
             it.said.clear()
             it.printer.execute("SET_LED LED=ring RED=1")

@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
+from gcode_host.printer.hardware.mpc_control import MpcControl
 from machines.sections.control import Pid, Watermark
+from machines.sections.mpc import Mpc
 from machines.sections.verify_heater import HeatingCheck
 
 _GAIN_SCALE = 255.0
@@ -17,14 +19,14 @@ class PidControl:
     """The derivative is of the measurement, smoothed, and the integral rests while the output is pinned."""
 
     def __init__(self, gains: Pid, max_power: float) -> None:
-        self._gains = gains
+        self.gains = gains
         self._max_power = max_power
         self._last: tuple[float, float] | None = None
         self._slope_k_s = 0.0
         self._integral_power = 0.0
 
     def power(self, time_s: float, temperature_c: float, target_c: float) -> float:
-        gains, (last_s, last_c) = self._gains, self._last or (time_s, temperature_c)
+        gains, (last_s, last_c) = self.gains, self._last or (time_s, temperature_c)
         self._last = (time_s, temperature_c)
         elapsed_s, error_k = max(time_s - last_s, 0.0), target_c - temperature_c
         surprise_k = temperature_c - last_c - self._slope_k_s * elapsed_s
@@ -50,7 +52,9 @@ class WatermarkControl:
         return self._max_power if self._is_on else 0.0
 
 
-def make_control(config: Pid | Watermark, max_power: float) -> Control:
+def make_control(config: Pid | Watermark | Mpc, max_power: float) -> Control:
+    if isinstance(config, Mpc):
+        return MpcControl(config, max_power)
     return PidControl(config, max_power) if isinstance(config, Pid) else WatermarkControl(config, max_power)
 
 

@@ -2,6 +2,9 @@
 
 import logging
 import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from gcode_host.errors import HostError
@@ -12,7 +15,8 @@ from gcode_host.printer.hardware import tmc_registers as tmc
 from gcode_host.printer.hardware.sensors import OnFault
 from gcode_host.printer.hardware.setup import DriverSetup, StepperSetup
 from gcode_host.printer.hardware.tmc_buses import Bus, Exchange, Exchanges, NoAnswer, Result, SpiBus, UartBus
-from machines import devices
+from machines.sections.stepper import Stepper
+from machines.sections.tmc import Uart
 
 _log = logging.getLogger(__name__)
 
@@ -21,13 +25,13 @@ _GSTAT_FLAGS = 0b111
 _GSTAT_RESET = 0b001
 _CONFIRMATIONS = 3
 _MICROSTEP_COUNTS = 1024
-_MOST_CURRENT_A = {"tmc2208": 2.0, "tmc2209": 2.0, "tmc5160": 10.0}
+_TMC2240_COUNT_AT_0_C, _TMC2240_COUNTS_PER_K = 2038, 7.7
 
 
 class Driver:
     def __init__(
         self,
-        stepper: devices.Stepper,
+        stepper: Stepper,
         stepper_setup: StepperSetup,
         setup: DriverSetup,
         board: Board,
@@ -38,12 +42,15 @@ class Driver:
         assert stepper.driver is not None
         config = self.config = stepper.driver
         self.section = f"{config.chip} {stepper.name}"
-        self.registers = tmc.Registers(stepper, config, stepper_setup.both_edges)
+        self._new_registers = partial(tmc.Registers, stepper, config, stepper_setup.both_edges)
+        self.registers = self._new_registers()
+        self._homing_registers: tmc.Registers | None = None
+        self._temperature_c: float | None = None
         self._stepper, self._board, self._exchanges, self._loop = stepper, board, exchanges, loop
         self._on_fault = on_fault
         self._bus: Bus = (
             UartBus(board, setup, config.bus.address)
-            if isinstance(config.bus, devices.Uart)
+            if isinstance(config.bus, Uart)
             else SpiBus(board, setup, config.chain_position or 1, config.chain_length or 1)
         )
         self._run_a, self._hold_a = config.run_current_a, config.hold_current_a
@@ -68,7 +75,7 @@ class Driver:
         self._update()
 
     def set_current(self, run_a: float | None = None, hold_a: float | None = None) -> None:
-        most_a = _MOST_CURRENT_A[self.config.chip]
+        most_a = self.config.most_current_a
         if not all(0 <= current_a <= most_a for current_a in (run_a, hold_a) if current_a is not None):
             raise HostError(f"[{self.section}] takes currents from 0 to {most_a:g} A.")
         self._run_a = self._run_a if run_a is None else run_a
@@ -79,6 +86,38 @@ class Driver:
     def set_field(self, name: str, value: int) -> None:
         self.registers.set_field(name.lower(), value)
         self._update()
+
+    def plan_homing(self, run_a: float, hold_a: float | None, fields: dict[str, int]) -> None:
+        registers = self._homing_registers = self._new_registers()
+        registers.set_current(run_a, hold_a)
+        for name, value in fields.items():
+            registers.set_field(name, value)
+
+    @contextmanager
+    def set_for_homing(self, reports_stalls: bool) -> Iterator[None]:
+        """This waits."""
+        if self._homing_registers is None:
+            raise HostError(f"The current that [{self.section}] homes with is not known. Send G28 first.")
+        if reports_stalls:
+            self._homing_registers.report_stalls()
+        usual, self.registers = self.registers, self._homing_registers
+        try:
+            self._wait_for(self._write_changes())
+            yield
+        finally:
+            self.registers = usual
+            self._update()
+        self._wait_for(self._write_changes())
+
+    def dump(self, names: Iterable[str]) -> Iterator[str]:
+        """A line for each register: read from the chip if it can be, or else as last written."""
+        model = self.registers.model
+        for name in names:
+            address = model.registers[name].address
+            is_read = name in model.readable
+            value = self.read_register(address) if is_read else self.registers.values()[address]
+            fields = [f"{field}={found}" for field, found in self.registers.decode(name, value).items()]
+            yield " ".join([f"{name + ':':<12}{value:08x}", *fields, *([] if is_read else ["(as written)"])])
 
     def rewrite(self) -> None:
         """Send every register again, as INIT_TMC asks."""
@@ -122,7 +161,7 @@ class Driver:
             "run_current": run_a,
             "hold_current": hold_a,
             "drv_status": self._drv_status,
-            "temperature": None,
+            "temperature": self._temperature_c,
             "mcu_phase_offset": None,
             "phase_offset_position": None,
         }
@@ -158,17 +197,34 @@ class Driver:
             ) from None
 
     def _prepare(self) -> Exchange[None]:
-        if not self._written or (yield from self._bus.read(tmc.GSTAT)) & _GSTAT_FLAGS:
+        if not self._written or (yield from self._read_flags()) & _GSTAT_FLAGS:
             self._written.clear()
             yield from self._clear_shorts()
-            yield from self._bus.write(tmc.GSTAT, _GSTAT_FLAGS)
+            yield from self._clear_flags()
         yield from self._write_changes()
         yield from self._check()
 
     def _clear_shorts(self) -> Exchange[None]:
         """The flag outlasts the short until the driver is switched off. A lasting one trips again."""
-        if tmc.SHORTS & self.registers.decode_status((yield from self._bus.read(tmc.DRV_STATUS))).keys():
+        if (
+            tmc.SHORTS
+            & self.registers.decode("DRV_STATUS", (yield from self._bus.read(tmc.DRV_STATUS))).keys()
+        ):
             yield from self._bus.write(tmc.CHOPCONF, self.registers.values(is_chopping=False)[tmc.CHOPCONF])
+
+    def _clear_flags(self) -> Exchange[None]:
+        if self.config.chip == "tmc2130":
+            yield from self._bus.read(tmc.GSTAT)
+        else:
+            flags = self.registers.model.registers["GSTAT"].fields.values()
+            yield from self._bus.write(tmc.GSTAT, sum(flag.placed(1) for flag in flags))
+
+    def _read_flags(self) -> Exchange[int]:
+        """Reading clears a TMC2130's, so its reset could not be confirmed. The settings that it lost tell."""
+        flags = yield from self._bus.read(tmc.GSTAT)
+        if self.config.chip == "tmc2130" and tmc.CHOPCONF in self._written:
+            flags |= (yield from self._bus.read(tmc.CHOPCONF)) != self._written[tmc.CHOPCONF]
+        return flags
 
     def _write_changes(self) -> Exchange[None]:
         for address, value in self._in_safe_order(self.registers.values(self._is_chopping)):
@@ -186,9 +242,12 @@ class Driver:
         return sorted(values.items(), key=lambda item: not (is_lowering and item[0] == tmc.CHOPCONF))
 
     def _check(self) -> Exchange[None]:
+        if "ADC_TEMP" in self.registers.model.readable:
+            count = yield from self._bus.read(tmc.ADC_TEMP)
+            self._temperature_c = round((count - _TMC2240_COUNT_AT_0_C) / _TMC2240_COUNTS_PER_K, 2)
         for _ in range(_CONFIRMATIONS):
-            status = self.registers.decode_status((yield from self._bus.read(tmc.DRV_STATUS)))
-            flags = yield from self._bus.read(tmc.GSTAT)
+            status = self.registers.decode("DRV_STATUS", (yield from self._bus.read(tmc.DRV_STATUS)))
+            flags = yield from self._read_flags()
             if "otpw" in status and "otpw" not in (self._drv_status or {}):
                 _log.warning("[%s] is getting too hot. Lower run_current or cool it better.", self.section)
             self._drv_status = status

@@ -6,11 +6,12 @@ from typing import Any
 
 from gcode_host.errors import HostError
 from gcode_host.link.faults import FaultKind, HardwareFault
-from gcode_host.printer.hardware.control import Control, HeatingWatch, make_control
+from gcode_host.printer.hardware.control import Control, HeatingWatch, PidControl, make_control
 from gcode_host.printer.hardware.outputs import Output
 from gcode_host.printer.hardware.sensors import OnFault, Sensor
-from machines.sections.control import Watermark
+from machines.sections.control import Pid, Watermark
 from machines.sections.heaters import Heater as HeaterConfig
+from machines.sections.sensor_types import is_read_by_a_board
 
 _REFRESH_S = 0.55  # Every second reading, which leaves most of max_duration for a stall.
 _NOTABLE_CHANGE = 0.05
@@ -50,6 +51,8 @@ class Heater:
         config = self.config
         if target_c != 0:
             self._require_ready()
+            if not is_read_by_a_board(config.sensor):
+                raise HostError(f"[{config.section}] is kept off, because {config.why_kept_off}.")
             if not max(config.min_temp_c, 0) <= target_c <= config.max_temp_c:
                 raise HostError(
                     f"[{config.section}] cannot be set to {target_c:g} °C: "
@@ -61,6 +64,11 @@ class Heater:
             self._switch_off()
         for callback in self.on_target:
             callback()
+
+    def set_gains(self, gains: Pid) -> None:
+        """The integral stays, so that the power does not jump. A calibration in progress is left alone."""
+        if isinstance(self.control, PidControl):
+            self.control.gains = gains
 
     def suspend(self, is_suspended: bool) -> None:
         """Cut the power but keep the target, as `[homing_heaters]` asks."""

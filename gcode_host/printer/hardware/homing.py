@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from gcode_host.errors import HostError
+from gcode_host.link.loop import Loop
 from gcode_host.printer.hardware.motors import Motor
 from gcode_host.printer.hardware.plain_moves import Guard, Outcome, PlainMover, ShouldStop, never
 from gcode_host.printer.hardware.trsync import Endstop
@@ -14,6 +16,8 @@ from machines.sections.towers import Tower
 
 _TRAVEL_MARGIN = 1.1
 _LEAST_RELEASE_MM = 3.0
+_STALL_FLAG_LASTS_S = 2.0
+_STALL_SCATTER_FULL_STEPS = 8  # A stalled motor slips by four at a time.
 
 
 class HomingError(HostError):
@@ -27,7 +31,10 @@ class Carriage(NamedTuple):
 
 
 class Homing:
-    def __init__(self, machine: Machine, carriages: Sequence[Carriage], mover: PlainMover) -> None:
+    def __init__(
+        self, machine: Machine, carriages: Sequence[Carriage], mover: PlainMover, loop: Loop
+    ) -> None:
+        self._loop = loop
         self.carriages = carriages
         self.phases: dict[str, list[int]] = {}
         """By stepper: its microstep within four full steps at each homing so far."""
@@ -35,6 +42,7 @@ class Homing:
         """By tower: how far too low the last homing found a carriage, if by a full step or more."""
         self._machine = machine
         self._mover = mover
+        self._sensorless = [carriage for carriage in carriages if carriage.tower.is_sensorless]
         self._settings = machine.towers[0]  # The towers move as one, so the first speaks for all.
         self._home_steps: list[int] | None = None
         self._first_phases: dict[str, int] = {}
@@ -42,19 +50,44 @@ class Homing:
     def home(self, should_stop: ShouldStop, room_below_mm: float = math.inf) -> None:
         """Leaves every carriage exactly at its home height.
 
-        With no room below home to back off in, as over a tall part, it goes up only once, slowly.
+        With no room below home to back off in, as over a tall part, it goes up only once: slowly, unless it
+        has to feel a stall, which a driver can do only at speed.
         """
-        settings, expected_steps = self._settings, self._home_steps
+        expected_steps = self._home_steps
         self._home_steps = None
         self.lost_full_steps = {}
         for carriage in self.carriages:
             carriage.motor.enable()
+        with ExitStack() as settings:
+            for tower, motor, _ in self.carriages:
+                if motor.driver is not None and tower.has_homing_settings:
+                    settings.enter_context(motor.driver.set_for_homing(tower.is_sensorless))
+            self.rest(_current_change_dwell_s(self._machine))
+            self._find_switches(should_stop, room_below_mm)
+        self._home_steps = [carriage.motor.position_steps() for carriage in self.carriages]
+        for carriage, found, expected in zip(
+            self.carriages, self._home_steps, expected_steps or (), strict=False
+        ):
+            full_steps = (found - expected) / carriage.motor.config.microsteps
+            if abs(full_steps) >= (_STALL_SCATTER_FULL_STEPS if carriage.tower.is_sensorless else 1):
+                self.lost_full_steps[carriage.tower.name] = full_steps
+
+    def rest(self, duration_s: float) -> None:
+        if duration_s:
+            self._loop.sleep(duration_s)
+
+    def _find_switches(self, should_stop: ShouldStop, room_below_mm: float) -> None:
+        settings = self._settings
+        self._await_stall_flags()
         self._leave_switches(should_stop)
         has_room = settings.homing_retract_mm < room_below_mm
-        speed_mm_s = settings.homing_speed_mm_s if has_room else settings.second_homing_speed_mm_s
+        speed_mm_s = (
+            settings.homing_speed_mm_s if has_room or self._sensorless else settings.second_homing_speed_mm_s
+        )
         outcomes = self._seek(self._longest_travel_mm(), speed_mm_s, should_stop)
         if settings.homing_retract_mm and has_room:
             self.move(self.carriages, -settings.homing_retract_mm, settings.homing_retract_speed_mm_s)
+            self._await_stall_flags()
             self._require_released(self.carriages, settings.homing_retract_mm)
             outcomes = self._seek(
                 2 * settings.homing_retract_mm, settings.second_homing_speed_mm_s, should_stop
@@ -63,12 +96,6 @@ class Homing:
             if excess_steps := outcome.overrun_steps + self._phase_excess_steps(carriage, outcome):
                 distance_mm = -excess_steps * carriage.motor.config.step_distance_mm
                 self.move([carriage], distance_mm, settings.second_homing_speed_mm_s)
-        self._home_steps = [carriage.motor.position_steps() for carriage in self.carriages]
-        for carriage, found, expected in zip(
-            self.carriages, self._home_steps, expected_steps or (), strict=False
-        ):
-            if abs(full_steps := (found - expected) / carriage.motor.config.microsteps) >= 1:
-                self.lost_full_steps[carriage.tower.name] = full_steps
 
     def describe_loss(self) -> str:
         losses = []
@@ -84,6 +111,14 @@ class Homing:
             f"Steps were lost since the last homing: {' and '.join(losses)}. Whatever was printed meanwhile "
             "has shifted. Look for a collision or a loose pulley, or run `gcode-host tune speed`."
         )
+
+    def _await_stall_flags(self) -> None:
+        """A driver's flag can outlast the move that raised it."""
+        deadline_s = self._loop.now_s() + _STALL_FLAG_LASTS_S
+        while (
+            any(each.switch.is_triggered() for each in self._sensorless) and self._loop.now_s() < deadline_s
+        ):
+            self.rest(_STALL_FLAG_LASTS_S / 10)
 
     def forget(self, has_rebooted: bool) -> None:
         self._home_steps = None
@@ -104,11 +139,13 @@ class Homing:
         speed_mm_s: float,
         guards: Sequence[Guard] = (),
         should_stop: ShouldStop = never,
+        accel_mm_s2: float = 0.0,
     ) -> list[Outcome]:
         """Up or down together, within the machine's limits for Z."""
         motion, motors = self._machine.motion, [carriage.motor for carriage in carriages]
         speed_mm_s = min(speed_mm_s, motion.max_z_velocity_mm_s)
-        return self._mover.run(motors, distance_mm, speed_mm_s, motion.max_z_accel_mm_s2, guards, should_stop)
+        accel_mm_s2 = min(accel_mm_s2 or math.inf, motion.max_z_accel_mm_s2)
+        return self._mover.run(motors, distance_mm, speed_mm_s, accel_mm_s2, guards, should_stop)
 
     def _leave_switches(self, should_stop: ShouldStop) -> None:
         """Prove that each pressed switch can open. A broken wire would else leave its carriage behind."""
@@ -173,6 +210,11 @@ class Homing:
                 "If it was moved, run ENDSTOP_PHASE_CALIBRATE again."
             )
         return excess + (_steps_above_full_step_grid(carriage.tower, usual) if wanted.align_zero else 0)
+
+
+def _current_change_dwell_s(machine: Machine) -> float:
+    drivers = (tower.stepper.driver for tower in machine.towers)
+    return max((each.current_change_dwell_s for each in drivers if each and each.home_current_a), default=0.0)
 
 
 def _guards(carriages: Sequence[Carriage], until_triggered: bool = True) -> list[Guard]:

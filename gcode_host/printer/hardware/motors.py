@@ -20,8 +20,9 @@ class EnableLine:
 
     def update(self) -> None:
         """It names no time, so it cannot be late, and goes out ahead of any step."""
-        level = self.setup.level(any(motor.is_enabled for motor in self.motors))
-        self.board.send("update_digital_out", oid=self.setup.oid, value=level)
+        is_active = any(motor.is_enabled for motor in self.motors)
+        for pin in self.setup.pins:
+            self.board.send("update_digital_out", oid=pin.oid, value=pin.level(is_active))
 
 
 class Motor:

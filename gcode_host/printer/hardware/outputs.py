@@ -2,10 +2,13 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 from gcode_host.link.board import Board
 from gcode_host.link.loop import Loop, Timer
+from gcode_host.printer.hardware.timed import too_late
 from gcode_host.printer.hardware.wiring import UPDATES_QUEUED_PER_OUTPUT, OutputSetup
 
 LEAD_S = 0.1
@@ -47,6 +50,22 @@ class Output:
         if len(self._planned) == 1:
             self._flush()
 
+    def play(self, values: Sequence[float], step_s: float) -> None:
+        """A quick run of values. This waits, and borrows the steps' queue, so the motors must rest."""
+        board, late = self.board, list[bool]()
+        ticks = board.now_ticks() + board.ticks(_SEND_AHEAD_S)
+        for value in values:
+            if value != self.value:
+                self.value = value
+                self._ticket = board.link.send(
+                    self._setup.encode(ticks, value), ticks, partial(late.append, True)
+                )
+                self._sent_ticks.append(ticks)
+            ticks += board.ticks(step_s)
+        self._loop.run_until(lambda: late or self.is_settled() or not board.is_running)
+        if late or not board.is_running:
+            raise too_late(board)
+
     def send_again(self) -> None:
         """For when the last change may not have arrived."""
         self._planned.appendleft((-math.inf, self.value))
@@ -84,4 +103,5 @@ class Output:
             while planned and planned[0][0] < ticks + 1:
                 self.value = planned.popleft()[1]
             self._sent_ticks.append(ticks)
-            self._ticket = board.link.send(self._setup.encode(ticks, self.value), ticks, self.send_again)
+            for pin in self._setup.pins:
+                self._ticket = board.link.send(pin.encode(ticks, self.value), ticks, self.send_again)

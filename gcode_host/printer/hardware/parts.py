@@ -11,6 +11,7 @@ from gcode_host.link.faults import FaultKind, HardwareFault
 from gcode_host.printer.hardware import inputs
 from gcode_host.printer.hardware.bltouch import BlTouch
 from gcode_host.printer.hardware.boards import Boards
+from gcode_host.printer.hardware.combined_sensor import Combination
 from gcode_host.printer.hardware.control import make_control
 from gcode_host.printer.hardware.drivers import Driver
 from gcode_host.printer.hardware.heaters import Heater
@@ -19,8 +20,9 @@ from gcode_host.printer.hardware.motors import EnableLine, Motor
 from gcode_host.printer.hardware.outputs import Output
 from gcode_host.printer.hardware.plain_moves import PlainMover
 from gcode_host.printer.hardware.probe import Probe
-from gcode_host.printer.hardware.sensors import AnalogSensor, FileSensor, Sensor
+from gcode_host.printer.hardware.sensors import AnalogSensor, BoardReadSensor, FileSensor, Sensor, SensorOwner
 from gcode_host.printer.hardware.setup import Setup
+from gcode_host.printer.hardware.spi_sensors import ConverterSensor
 from gcode_host.printer.hardware.tachometer import Tachometer
 from gcode_host.printer.hardware.tmc_buses import Exchanges
 from gcode_host.printer.hardware.trsync import Endstop, Trigger
@@ -29,8 +31,8 @@ from machines.model import Machine
 from machines.pins import Pin
 from machines.sections.fan import Fan
 from machines.sections.heaters import Heater as HeaterConfig
+from machines.sections.sensor_types import CombinedSensor, SpiSensor, is_read_by_a_board
 from machines.sections.stepper import Stepper
-from machines.sections.temperature_sensor import TemperatureSensor
 
 _log = logging.getLogger(__name__)
 
@@ -99,11 +101,16 @@ class Parts:
         self.heaters = {name: self._heater(config) for name, config in machine.heaters.items()}
         self.devices: dict[str, Device] = {}
         self.switches: dict[str, inputs.Switch] = {}
-        self._watched: dict[Pin, inputs.OnLevel] = dict.fromkeys(machine.kill_pins, self._on_kill_pin)
+        self._watched: dict[Pin, list[inputs.OnLevel]] = {
+            pin: [self._on_kill_pin] for pin in machine.kill_pins
+        }
         self._ladders: dict[str, list[inputs.Rung]] = {}
         for extra in extras:
             if isinstance(extra, Driven):
                 extra.build(self)
+        for sensor in self.sensors.values():
+            if isinstance(sensor, Combination):
+                sensor.follow(self.sensors)
         self._scanners = list(self._make_scanners())
         self.endstops = {name: Endstop(pin, self._board(pin.board)) for name, pin in setup.endstops.items()}
         self.mover = PlainMover(boards, [self._trigger(index) for index in range(len(machine.towers))])
@@ -111,7 +118,7 @@ class Parts:
             Carriage(tower, self.motors[tower.stepper.name], self.endstops[tower.stepper.name])
             for tower in machine.towers
         ]
-        self.homing = Homing(machine, carriages, self.mover)
+        self.homing = Homing(machine, carriages, self.mover, self.loop)
         self.probe: Probe | None = None
         if machine.probe is not None:
             self.probe = Probe(
@@ -123,12 +130,17 @@ class Parts:
         assert isinstance(device, kind)
         return device
 
+    def noted(self, key: str) -> tuple[Board, int]:
+        """The board and the id of what `Planner.note` was given."""
+        place = self._setup.objects[key]
+        return self._board(place.board), place.oid
+
     def add_switch(self, section: str, debounce_s: float) -> inputs.Switch:
         self.switches[section] = inputs.Switch(self.loop, debounce_s)
         return self.switches[section]
 
     def watch(self, pin: Pin, on_level: inputs.OnLevel) -> None:
-        self._watched[pin] = on_level
+        self._watched.setdefault(pin, []).append(on_level)
 
     def watch_ladder(
         self, pin: Pin, range_ohm: tuple[float, float], pullup_ohm: float, on_level: inputs.OnLevel
@@ -159,7 +171,7 @@ class Parts:
 
     def pins_switched_by_shutdown(self) -> list[str]:
         """Their sections. Nothing in a configuration says whether one of them powers the motors."""
-        pins = self.machine.output_pins.values()
+        pins = [pin for pin in self.machine.output_pins.values() if pin.pin]
         return [pin.section for pin in pins if self.outputs[pin.section].value != pin.shutdown_value]
 
     def every_second(self) -> None:
@@ -209,8 +221,12 @@ class Parts:
             switch.keep_quiet(False)
 
     def _wait_for_first_readings(self) -> None:
-        needed = [sensor for section, sensor in self.sensors.items() if section in self._setup.analog_inputs]
-        needed += [heater.sensor for heater in self.heaters.values()]
+        needed: list[Sensor] = [
+            sensor for sensor in self.sensors.values() if isinstance(sensor, BoardReadSensor)
+        ]
+        needed += [
+            heater.sensor for heater in self.heaters.values() if is_read_by_a_board(heater.config.sensor)
+        ]
         if not self._boards.wait_until(
             lambda: all(sensor.is_trusted for sensor in needed), _FIRST_READINGS_S
         ):
@@ -218,8 +234,7 @@ class Parts:
             raise HardwareFault(FaultKind.THERMAL, f"No temperature comes from [{missing.config.section}].")
 
     def _prepare_drivers(self, to_check: list[Driver]) -> None:
-        pins = [self.outputs[pin.section] for pin in self.machine.output_pins.values()]
-        self._boards.wait_until(lambda: all(pin.is_settled() for pin in pins))
+        pins = [self.outputs[pin.section] for pin in self.machine.output_pins.values() if pin.pin]
         may_have_reset = bool(self.pins_switched_by_shutdown())
         supplied_s = self.loop.now_s() + _SUPPLY_RISES_S
         for driver in to_check:
@@ -248,15 +263,18 @@ class Parts:
             driver = Driver(stepper, setup, bus, board, exchanges, self.loop, self._boards.fail)
         return Motor(stepper, setup, self._board(setup.board), line, driver)
 
-    def add_sensor(self, config: HeaterConfig | TemperatureSensor) -> Sensor:
-        if (place := self._setup.analog_inputs.get(config.section)) is None:
-            self.sensors[config.section] = FileSensor(config, self.loop, self._boards.fail)
+    def add_sensor(self, config: SensorOwner) -> Sensor:
+        section, fail = config.section, self._boards.fail
+        if place := self._setup.analog_inputs.get(section):
+            self.sensors[section] = AnalogSensor(config, self._board(place.board), place.oid, self.loop, fail)
+        elif isinstance(config.sensor, SpiSensor):
+            (board, oid), (_, spi_oid) = self.noted(section), self.noted(f"{section} bus")
+            self.sensors[section] = ConverterSensor(config, board, (oid, spi_oid), self.loop, fail)
+        elif isinstance(config.sensor, CombinedSensor):
+            self.sensors[section] = Combination(config, self.loop, fail)
         else:
-            board = self._board(place.board)
-            self.sensors[config.section] = AnalogSensor(
-                config, board, place.oid, self.loop, self._boards.fail
-            )
-        return self.sensors[config.section]
+            self.sensors[section] = FileSensor(config, self.loop, fail)
+        return self.sensors[section]
 
     def _heater(self, config: HeaterConfig) -> Heater:
         output = self.outputs[config.section]
@@ -267,8 +285,9 @@ class Parts:
         return heater
 
     def _make_scanners(self) -> Iterator[inputs.ButtonBank | inputs.ButtonLadder]:
+        waiting = {pin: iter(handlers) for pin, handlers in self._watched.items()}  # A duplicate has several.
         for group in self._setup.button_groups:
-            handlers = [self._watched[pin] for pin in group.pins]
+            handlers = [next(waiting[pin]) for pin in group.pins]
             yield inputs.ButtonBank(group, self._board(group.board), self.loop, handlers)
         for pin, rungs in self._ladders.items():
             place = self._setup.analog_inputs[pin]

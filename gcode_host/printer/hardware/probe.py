@@ -31,6 +31,8 @@ class Probe:
     ) -> None:
         self.config = config
         self.bltouch = bltouch
+        self.accel_mm_s2 = config.smart_effector.probe_accel_mm_s2 if config.smart_effector else 0.0
+        self.recovery_s = config.smart_effector.recovery_s if config.smart_effector else 0.0
         self._sensor = sensor
         self._homing = homing
         self._while_sensing = while_sensing
@@ -46,6 +48,7 @@ class Probe:
         homing = self._homing
         with self._while_sensing():
             homing.steps_below_home()  # Refuses if not homed.
+            homing.rest(self.recovery_s)  # A strain gauge still feels the last move.
             if self.bltouch is not None:
                 self.bltouch.deploy()
             if self.is_triggered():
@@ -55,7 +58,9 @@ class Probe:
                 )
             guard = Guard(self._sensor, [carriage.motor for carriage in homing.carriages])
             try:
-                (outcome,) = homing.move(homing.carriages, -distance_mm, speed_mm_s, [guard], should_stop)
+                (outcome,) = homing.move(
+                    homing.carriages, -distance_mm, speed_mm_s, [guard], should_stop, self.accel_mm_s2
+                )
             except MoveInterrupted:
                 self.stow()
                 raise

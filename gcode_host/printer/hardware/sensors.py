@@ -12,19 +12,26 @@ from gcode_host.printer.hardware.conversions import Conversion, chip_conversion,
 from gcode_host.printer.hardware.timed import confirm_timed
 from gcode_host.protocol.dictionary import Fields
 from machines.sections.heaters import Heater
-from machines.sections.sensor_types import BoardSensor, HostSensor
+from machines.sections.sensor_types import (
+    BoardSensor,
+    HostSensor,
+    ResistanceSensor,
+    Thermistor,
+    VoltageSensor,
+)
 from machines.sections.temperature_sensor import TemperatureSensor
 
 REPORT_S = 0.3
 _SAMPLES = 8
 _SAMPLE_S = 0.001
 _STAGGER_S = 0.01
-_BAD_READINGS_ALLOWED = 3
+BAD_READINGS_ALLOWED = 3
 _SILENT_CHECKS_ALLOWED = 2
 _HEARD_LATELY_S = 1.5
 _TRUST_LASTS_S = 3.0
 _STALE_S = 2.0
 
+SensorOwner = Heater | TemperatureSensor
 OnFault = Callable[[HardwareFault], None]
 
 
@@ -52,7 +59,7 @@ class AnalogInput:
             "rest_ticks": board.ticks(report_s),
             "min_value": allowed_sums[0],
             "max_value": allowed_sums[1],
-            "range_check_count": _BAD_READINGS_ALLOWED + 1,
+            "range_check_count": BAD_READINGS_ALLOWED + 1,
         }
         if "bytes_per_report" in command.parameters:
             values["bytes_per_report"] = 2
@@ -69,11 +76,12 @@ class AnalogInput:
 class Sensor:
     """`is_trusted` is false until the first reading, and while readings are out of range or missing."""
 
-    def __init__(self, config: Heater | TemperatureSensor, loop: Loop, on_fault: OnFault) -> None:
+    def __init__(self, config: SensorOwner, loop: Loop, on_fault: OnFault) -> None:
         self.config = config
         self.temperature_c = 0.0
         self.is_trusted = False
         self.is_at_rail = False
+        self.adc_share: float | None = None
         self.listeners: list[Callable[[float], None]] = []
         """Called after each reading with its time in seconds."""
         self._loop = loop
@@ -127,7 +135,7 @@ class Sensor:
             self._lowest_c = temperature_c
         if temperature_c > self._highest_c:
             self._highest_c = temperature_c
-        if self._bad_readings > _BAD_READINGS_ALLOWED:
+        if self._bad_readings > BAD_READINGS_ALLOWED:
             self._on_fault(HardwareFault(FaultKind.THERMAL, self.problem() or ""))
         for listener in self.listeners:
             listener(time_s)
@@ -138,59 +146,76 @@ class Sensor:
             listener(math.nan)
 
 
-class AnalogSensor(Sensor):
-    _conversion: Conversion
+class BoardReadSensor(Sensor):
+    """One whose readings a board sends, and whose range it guards."""
 
-    def __init__(
-        self, config: Heater | TemperatureSensor, board: Board, oid: int, loop: Loop, on_fault: OnFault
-    ) -> None:
+    def __init__(self, config: SensorOwner, board: Board, loop: Loop, on_fault: OnFault) -> None:
         super().__init__(config, loop, on_fault)
-        self._input = AnalogInput(board, oid, self._on_reading)
+        self._board = board
         self._silent_checks = -1
         self._is_started = False
 
     def start(self) -> None:
         super().start()
-        config, sensor, board = self.config, self.config.sensor, self._input.board
-        assert not isinstance(sensor, HostSensor)
-        if isinstance(sensor, BoardSensor):
-            self._conversion = chip_conversion(sensor, board.dictionary.chip, self._read_chip_memory)
-        else:
-            self._conversion = wired_conversion(sensor)
-        self._input.prepare()
-        self._is_started, self._silent_checks = True, -1
-        sums = sums_within(self._conversion, config.min_temp_c, config.max_temp_c, self._input.full_sum)
-        self._input.start(self._loop, REPORT_S, sums)
+        self._is_started = True
+        self._silent_checks = -1
 
     def check(self) -> None:
         # A board that is silent altogether is the link's fault to report, and may be recovered from.
-        if self._loop.now_s() - self._input.board.link.received_s > _HEARD_LATELY_S:
+        if self._loop.now_s() - self._board.link.received_s > _HEARD_LATELY_S:
             self._distrust()
             return
         self._silent_checks += 1
         if self._silent_checks > 0:
             self._distrust()
-        if self._silent_checks > _SILENT_CHECKS_ALLOWED and self._input.board.is_running:
+        if self._silent_checks > _SILENT_CHECKS_ALLOWED and self._board.is_running:
             message = f"The board has stopped reporting the temperature of [{self.config.section}]."
             self._on_fault(HardwareFault(FaultKind.THERMAL, message))
 
-    def _read_chip_memory(self, address: int) -> int:
-        return int(self._input.board.query("debug_read", "debug_result", order=1, addr=address)["val"])
-
-    def _on_reading(self, time_s: float, reading: float) -> None:
+    def _take(self, time_s: float, temperature_c: float, is_at_rail: bool) -> None:
         if not self._is_started:
             return
-        self._silent_checks, board, config = -1, self._input.board, self.config
-        temperature_c = self._conversion.temperature_c(reading)
+        board, config = self._board, self.config
+        self._silent_checks = -1
         # Readings pile up in the port while the host is stalled. Only a bad one still means anything.
         is_stale = abs(board.now_ticks() / board.dictionary.clock_hz - time_s) > _STALE_S
         if is_stale and config.min_temp_c <= temperature_c <= config.max_temp_c:
             self._bad_readings = 0
             self._distrust()
         else:
-            half_count = _SAMPLES / 2 / self._input.full_sum
-            self.is_at_rail = not half_count < reading < 1 - half_count
+            self.is_at_rail = is_at_rail
             self._record(time_s, temperature_c)
+
+
+class AnalogSensor(BoardReadSensor):
+    _conversion: Conversion
+
+    def __init__(self, config: SensorOwner, board: Board, oid: int, loop: Loop, on_fault: OnFault) -> None:
+        super().__init__(config, board, loop, on_fault)
+        self._input = AnalogInput(board, oid, self._on_reading)
+
+    def start(self) -> None:
+        config, sensor = self.config, self.config.sensor
+        if isinstance(sensor, BoardSensor):
+            self._conversion = chip_conversion(sensor, self._board.dictionary.chip, self._read_chip_memory)
+        else:
+            assert isinstance(sensor, Thermistor | VoltageSensor | ResistanceSensor)
+            self._conversion = wired_conversion(sensor)
+        self._input.prepare()
+        super().start()
+        sums = sums_within(self._conversion, config.min_temp_c, config.max_temp_c, self._input.full_sum)
+        self._input.start(self._loop, REPORT_S, sums)
+
+    def _read_chip_memory(self, address: int) -> int:
+        return int(self._board.query("debug_read", "debug_result", order=1, addr=address)["val"])
+
+    def _on_reading(self, time_s: float, reading: float) -> None:
+        if self._is_started:
+            self.adc_share = reading
+            half_count = _SAMPLES / 2 / self._input.full_sum
+            self._take(
+                time_s, self._conversion.temperature_c(reading), not half_count < reading < 1 - half_count
+            )
 
 
 class FileSensor(Sensor):

@@ -8,7 +8,7 @@ from gcode_host.printer.hardware.wiring import BoardSetup, OutputSetup, Wiring
 from gcode_host.protocol.dictionary import Dictionary
 from machines.model import Machine
 from machines.pins import Pin, SpiBus
-from machines.sections.sensor_types import BoardSensor, HostSensor, Sensor
+from machines.sections.sensor_types import BoardSensor, CombinedSensor, HostSensor, Sensor, SpiSensor
 from machines.sections.stepper import Stepper
 from machines.sections.tmc import Uart
 
@@ -20,6 +20,7 @@ _LONGEST_BOTH_EDGE_PULSE_S = 5e-7
 _LONGEST_UNTIMED_PULSE_S = 1.5e-7
 _UART_BAUD, _AVR_UART_BAUD = 40_000, 9_000
 _TRINAMIC_SPI_MODE, _DIGIPOT_SPI_MODE = 3, 0
+_CONVERTER_SPI_MODES = {"MAX6675": 0, "MAX31855": 0, "MAX31865": 1}
 _BUTTONS_PER_GROUP = 8
 
 
@@ -76,6 +77,8 @@ class Setup(NamedTuple):
     button_groups: list[ButtonGroup]
     accelerometers: dict[str, Oids | SensorError]
     """By section, but for those on a board of their own."""
+    objects: dict[str, Located]
+    """The rest by section; a converter's SPI device is "SECTION bus"."""
 
 
 @runtime_checkable
@@ -115,9 +118,10 @@ class Planner:
     def __init__(self, machine: Machine, dictionaries: Mapping[str, Dictionary]) -> None:
         self.machine = machine
         self.wirings = {
-            board.name: Wiring(board.name, dictionaries[board.name], machine.path) for board in machine.boards
+            board.name: Wiring(board.name, dictionaries[board.name], machine.path, machine.duplicate_pins)
+            for board in machine.boards
         }
-        self._setup = Setup({}, {}, {}, {}, {}, {}, {}, {}, {}, [], {})
+        self._setup = Setup({}, {}, {}, {}, {}, {}, {}, {}, {}, [], {}, {})
         self._shared_outputs: dict[Pin, OutputSetup] = {}
         self._driver_buses: dict[Pin, int] = {}
         self._spi_devices: list[tuple[int, SpiBus, int, str]] = []
@@ -131,6 +135,9 @@ class Planner:
         wiring = self.wirings[pin.board]
         oid = wiring.add_object("config_counter", pin=wiring.claim(pin, use), pull_up=pin.pull)
         self._setup.tachometers[key] = Located(pin.board, oid)
+
+    def note(self, key: str, board: str, oid: int) -> None:
+        self._setup.objects[key] = Located(board, oid)
 
     def switch(self, pin: Pin, use: str) -> None:
         self._switches.append((pin, use))
@@ -233,7 +240,17 @@ class Planner:
                 raise wiring.error(
                     f"[{section}] sensor_type", f"the {wiring.dictionary.chip} has no thermometer."
                 )
-        elif not isinstance(sensor, HostSensor):
+        elif isinstance(sensor, SpiSensor):
+            board = sensor.bus.cs_pin.board
+            spi_oid = self._spi_device(
+                sensor.bus, _CONVERTER_SPI_MODES[sensor.chip], f"[{section}] sensor_pin"
+            )
+            oid = self.wirings[board].add_object(
+                "config_thermocouple", spi_oid=spi_oid, thermocouple_type=sensor.chip
+            )
+            self.note(f"{section} bus", board, spi_oid)
+            self.note(section, board, oid)
+        elif not isinstance(sensor, HostSensor | CombinedSensor):
             self._analog(section, sensor.pin, f"[{section}] sensor_pin")
 
     def _analog(self, key: str, pin: Pin, use: str) -> None:

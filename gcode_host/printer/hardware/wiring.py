@@ -1,11 +1,12 @@
 """One board's pins and object ids, handed out as its configuration is written."""
 
 import zlib
-from typing import NamedTuple
+from collections.abc import Container
+from typing import Any, NamedTuple
 
 from gcode_host.protocol.dictionary import Dictionary, MessageFormat
 from machines.errors import ConfigError
-from machines.pins import Pin, SpiBus
+from machines.pins import Pin, SpiBus, each_pin
 from machines.sections.accelerometer import I2cBus
 
 UPDATES_QUEUED_PER_OUTPUT = 2
@@ -31,6 +32,11 @@ class OutputSetup(NamedTuple):
     start_value: float
     shutdown_value: float
     queue_command: MessageFormat
+    others: tuple["OutputSetup", ...] = ()  # of a [multi_pin]
+
+    @property
+    def pins(self) -> tuple["OutputSetup", ...]:
+        return self, *self.others
 
     def level(self, value: float) -> int:
         return round((1 - value if self.inverted else value) * self.full_scale)
@@ -44,10 +50,17 @@ class OutputSetup(NamedTuple):
 class Wiring:
     """`use` names the section and option that a pin comes from, for errors."""
 
-    def __init__(self, name: str, dictionary: Dictionary, machine_file: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        dictionary: Dictionary,
+        machine_file: str,
+        duplicate_pins: Container[tuple[str, str]] = (),
+    ) -> None:
         self.name = name
         self.dictionary = dictionary
         self._machine_file = machine_file
+        self._duplicate_pins = duplicate_pins
         self._commands: list[bytes] = []
         self._oids = 0
         self._output_slots = 0
@@ -86,12 +99,18 @@ class Wiring:
         if pin.name in self._reserved:
             raise self.error(use, f"the firmware keeps {pin} for {self._reserved[pin.name]}.")
         user = self._users.get(pins[pin.name])
-        if user is not None and (shared_as is None or shared_as != user[1]):
+        is_shared = user is not None and shared_as is not None and shared_as == user[1]
+        if user and not is_shared and (pin.board, pin.name) not in self._duplicate_pins:
             raise self.error(use, f"{pin} is already used by {user[0]}.")
         self._users.setdefault(pins[pin.name], (use, shared_as))
         return pins[pin.name]
 
-    def output(
+    def output(self, pin: Pin, use: str, **options: Any) -> OutputSetup:
+        """The options are those of `_output`."""
+        first, *others = (self._output(each, use, **options) for each in each_pin(pin))
+        return first._replace(others=tuple(others))
+
+    def _output(
         self,
         pin: Pin,
         use: str,
@@ -146,10 +165,20 @@ class Wiring:
             return
         roles = ("miso_pin", "mosi_pin", "sclk_pin")
         pins = {role: self.claim(pin, use, role) for role, pin in zip(roles, bus.software_pins, strict=True)}
+        self._software_bus(oid, mode, bus.speed_hz, pins)
+
+    def clocked_line(self, data_pin: Pin, clock_pin: Pin, speed_hz: int, use: str) -> int:
+        """An SPI bus that only sends, and has no chip select."""
+        oid = self.add_object("config_spi_without_cs")
+        data, clock = self.claim(data_pin, f"{use} data_pin"), self.claim(clock_pin, f"{use} clock_pin")
+        self._software_bus(oid, 0, speed_hz, {"miso_pin": data, "mosi_pin": data, "sclk_pin": clock})
+        return oid
+
+    def _software_bus(self, oid: int, mode: int, speed_hz: int, pins: dict[str, int]) -> None:
         if "spi_set_sw_bus" in self.dictionary.commands:
-            self.add("spi_set_sw_bus", oid=oid, mode=mode, pulse_ticks=self.ticks(1 / bus.speed_hz), **pins)
+            self.add("spi_set_sw_bus", oid=oid, mode=mode, pulse_ticks=self.ticks(1 / speed_hz), **pins)
         else:
-            self.add("spi_set_software_bus", oid=oid, mode=mode, rate=bus.speed_hz, **pins)
+            self.add("spi_set_software_bus", oid=oid, mode=mode, rate=speed_hz, **pins)
 
     def i2c_device(self, bus: I2cBus, use: str) -> int:
         values = {"address": bus.address, "rate": bus.speed_hz}

@@ -1,4 +1,4 @@
-"""Trinamic's TMC2208, TMC2209 and TMC5160, as their register maps describe them.
+"""Trinamic's drivers, as their register maps describe them.
 
 The registers act on the motor: a wrong resolution, edge mode or off time moves it wrongly or not at all.
 """
@@ -8,14 +8,18 @@ from typing import Literal, NamedTuple
 
 from gcode_host.sim.mechanics import Motor
 from gcode_host.sim.pins import Pin
-from machines.devices import Driver, Stepper, Uart
+from machines.sections.stepper import Stepper
+from machines.sections.tmc import Driver, Uart
 
 DriverFault = Literal["overtemperature_warning", "overtemperature", "short_to_ground"]
 
 GCONF, GSTAT, IFCNT, GLOBAL_SCALER, IHOLD_IRUN = 0x00, 0x01, 0x02, 0x0B, 0x10
+DRV_CONF, TPWMTHRS, TCOOLTHRS, THIGH, SGTHRS, ADC_TEMP, SG4_THRS = 0x0A, 0x13, 0x14, 0x15, 0x40, 0x51, 0x74
 MSCNT, CHOPCONF, DRV_STATUS = 0x6A, 0x6C, 0x6F
 _WRITE = 0x80
 _GSTAT_RESET, _GSTAT_ERROR = 1, 2
+_TMC2240_GSTAT_AT_POWER_UP = 0b11101
+_TMC2240_FULL_SCALE_A_OHM = (11_750, 24_000, 36_000, 36_000)
 _MSTEP_REG_SELECT = 1 << 7
 _STRAPPED_MICROSTEPS = 8  # MS1 and MS2 low
 _UART_BAUDS = (9000 * 0.98, 500_000)
@@ -34,6 +38,7 @@ _TMC2208 = _Model(
     3,
     {"overtemperature_warning": 0, "overtemperature": 1, "short_to_ground": 2},
 )
+_SPI_FAULT_BITS = {"overtemperature_warning": 26, "overtemperature": 25, "short_to_ground": 27}
 _MODELS = {
     "tmc2208": _TMC2208,
     "tmc2209": _TMC2208._replace(
@@ -46,7 +51,35 @@ _MODELS = {
             | {*range(0x60, 0x6A), CHOPCONF, 0x6D, 0x6E, 0x70}
         ),
         4,
-        {"overtemperature_warning": 26, "overtemperature": 25, "short_to_ground": 27},
+        _SPI_FAULT_BITS,
+    ),
+    "tmc2130": _Model(
+        {GCONF: 0, 0x04: 0x11 << 24 | 0x40, 0x12: 0xFFFFF, CHOPCONF: 0},
+        frozenset(
+            {GCONF, IHOLD_IRUN, 0x11, 0x13, 0x14, 0x15, *range(0x60, 0x6A), CHOPCONF, 0x6D, 0x6E, 0x70}
+        ),
+        4,
+        _SPI_FAULT_BITS,
+    ),
+    "tmc2240": _Model(
+        {GCONF: 0x8, 0x04: 0x40 << 24, DRV_CONF: 0, 0x12: 0xFFFFF, ADC_TEMP: 2346, CHOPCONF: 0x10410150}
+        | {
+            GLOBAL_SCALER: 0,
+            IHOLD_IRUN: 0,
+            0x11: 10,
+            0x13: 0,
+            0x14: 0,
+            0x15: 0,
+            0x6D: 0,
+            0x70: 0,
+            SG4_THRS: 0,
+        },
+        frozenset(
+            {GCONF, GSTAT, 0x03, DRV_CONF, GLOBAL_SCALER, IHOLD_IRUN, 0x11, 0x13, 0x14, 0x15, 0x52}
+            | {*range(0x60, 0x6A), CHOPCONF, 0x6D, 0x70, SG4_THRS}
+        ),
+        4,
+        _SPI_FAULT_BITS,
     ),
 }
 
@@ -60,13 +93,16 @@ class DriverChip:
         self._motor = motor
         self._switch_phase = switch_phase
         self._model = _MODELS[driver.chip]
+        self._has_straps = driver.chip in ("tmc2208", "tmc2209")
         self.bad_writes: list[int] = []
         self.is_connected = True
         self.lose_power()
 
     def lose_power(self) -> None:
         self.registers = self._model.readable | {GSTAT: _GSTAT_RESET, IFCNT: 0, GLOBAL_SCALER: 0}
-        self.registers[IHOLD_IRUN] = 0 if self._driver.chip == "tmc5160" else 0x11F10
+        self.registers[IHOLD_IRUN] = 0x11F10 if self._has_straps else 0
+        if self._driver.chip == "tmc2240":
+            self.registers[GSTAT] = _TMC2240_GSTAT_AT_POWER_UP
         self._fault: DriverFault | None = None
         self._has_shorted = False
         self._act()
@@ -84,6 +120,11 @@ class DriverChip:
     def run_current_a(self) -> float:
         """Root mean square, by the data sheets' formulas."""
         share = ((self.registers[IHOLD_IRUN] >> 8 & 31) + 1) / 32 / math.sqrt(2)
+        if self._driver.chip == "tmc2240":
+            full_scale_a = (
+                _TMC2240_FULL_SCALE_A_OHM[self.registers[DRV_CONF] & 3] / self._driver.reference_ohm
+            )
+            return share * (self.registers[GLOBAL_SCALER] or 256) / 256 * full_scale_a
         if self._driver.chip == "tmc5160":
             return (
                 share * (self.registers[GLOBAL_SCALER] or 256) / 256 * 0.325 / self._driver.sense_resistor_ohm
@@ -93,11 +134,28 @@ class DriverChip:
 
     @property
     def microsteps(self) -> int:
-        if self._driver.chip != "tmc5160" and not self.registers[GCONF] & _MSTEP_REG_SELECT:
+        if self._has_straps and not self.registers[GCONF] & _MSTEP_REG_SELECT:
             return _STRAPPED_MICROSTEPS
         return 256 >> min(8, self.registers[CHOPCONF] >> 24 & 15)
 
+    @property
+    def reports_stalls(self) -> bool:
+        """StallGuard2 needs SpreadCycle, StallGuard4 needs StealthChop, and both need TCOOLTHRS."""
+        registers, gconf = self.registers, self.registers[GCONF]
+        if not registers.get(TCOOLTHRS) or registers.get(THIGH):
+            return False
+        mode_bit = bool(gconf >> 2 & 1)
+        is_stealthy = mode_bit != self._has_straps and not registers.get(TPWMTHRS)
+        if self._has_straps:
+            return is_stealthy and bool(registers.get(SGTHRS))
+        is_routed = gconf >> (7 if self._driver.stall_output == "diag0" else 8) & 1
+        return bool(is_routed) and (is_stealthy if registers.get(SG4_THRS, 0) & 0xFF else not mode_bit)
+
     def read(self, address: int) -> int:
+        if address == GSTAT and self._driver.chip == "tmc2130":  # Reading it clears it.
+            flags, self.registers[GSTAT] = self.registers[GSTAT], 0
+            self._act()
+            return flags
         if address == MSCNT:  # counts up while DIR is low
             count = round((self._motor.driven_steps + self._switch_phase) * 256 / self._stepper.microsteps)
             return (count if self._stepper.dir_pin.inverted else 1023 - count) % 1024
@@ -164,7 +222,7 @@ class UartInterface:
 
 
 class SpiChain:
-    """TMC5160s on one select pin: a 40-bit shift register each, which answers one transfer late."""
+    """Drivers on one select pin: a 40-bit shift register each, which answers one transfer late."""
 
     def __init__(self, bus_pins: tuple[str, ...], length: int) -> None:
         self.bus_pins = bus_pins
@@ -175,7 +233,7 @@ class SpiChain:
         if mode != 3 or not all(chip.is_connected for chip in self.chips if chip):
             return b"\xff" * len(data)
         waiting = [
-            bytes([chip.read(GSTAT) & 3 if chip else 0]) + value.to_bytes(4)
+            bytes([chip.registers[GSTAT] & 3 if chip else 0]) + value.to_bytes(4)
             for chip, value in zip(self.chips, self._latched, strict=True)
         ]
         stream = b"".join(reversed(waiting)) + data

@@ -4,11 +4,14 @@ import math
 import random
 
 from gcode_host.sim.conditions import Conditions
+from gcode_host.sim.devices.drivers import DriverChip
 from gcode_host.sim.effector import Effector
 from gcode_host.sim.mechanics import Mechanics
 from gcode_host.sim.pins import Pin
 from gcode_host.sim.records import EXTRUDER
-from machines import devices
+from machines.pins import Pin as PinConfig
+from machines.sections.bltouch import BlTouch
+from machines.sections.probe import Probe
 
 _ROUNDING_MM = 1e-9
 _MOST_NOZZLE_PER_CARRIAGE_MM = 4.0
@@ -23,7 +26,7 @@ class Contact:
 
     follows_motors = False
 
-    def __init__(self, wire: devices.Pin, mechanics: Mechanics, is_pressed: bool = False) -> None:
+    def __init__(self, wire: PinConfig, mechanics: Mechanics, is_pressed: bool = False) -> None:
         self._wire = wire
         self._mechanics = mechanics
         self._is_pressed = is_pressed
@@ -69,7 +72,7 @@ class _TouchNoise:
 
 
 class TowerSwitch(Contact):
-    def __init__(self, wire: devices.Pin, mechanics: Mechanics, row: int, conditions: Conditions) -> None:
+    def __init__(self, wire: PinConfig, mechanics: Mechanics, row: int, conditions: Conditions) -> None:
         super().__init__(wire, mechanics)
         self._motor = mechanics.motors[row]
         self._height_mm = conditions.switch_error_mm[row]
@@ -90,11 +93,30 @@ class TowerSwitch(Contact):
         return self._height_mm + self._noise.now_mm - self._motor.read_mm("height_steps")
 
 
+class StallOutput(TowerSwitch):
+    """A driver's diag pin, with the carriage against its stop. `currents_a` has the current at each stall."""
+
+    def __init__(
+        self, wire: PinConfig, mechanics: Mechanics, row: int, conditions: Conditions, driver: DriverChip
+    ) -> None:
+        super().__init__(wire, mechanics, row, conditions)
+        self._driver = driver
+        self._is_stalled = False
+        self.currents_a: list[float] = []
+
+    def is_triggered(self) -> bool:
+        was_stalled = self._is_stalled
+        self._is_stalled = super().is_triggered() and self._driver.reports_stalls
+        if self._is_stalled and not was_stalled:
+            self.currents_a.append(self._driver.run_current_a)
+        return self._is_stalled
+
+
 class ProbeSwitch(Contact):
     """Triggers with the nozzle `z_offset` above the true bed, give or take fresh noise at each touch."""
 
     def __init__(
-        self, probe: devices.Probe, mechanics: Mechanics, effector: Effector, conditions: Conditions
+        self, probe: Probe, mechanics: Mechanics, effector: Effector, conditions: Conditions
     ) -> None:
         super().__init__(probe.pin, mechanics)
         self._probe = probe
@@ -127,8 +149,8 @@ class BlTouchSwitch(ProbeSwitch):
 
     def __init__(
         self,
-        probe: devices.Probe,
-        model: devices.BlTouch,
+        probe: Probe,
+        model: BlTouch,
         control: Pin,
         mechanics: Mechanics,
         effector: Effector,
@@ -164,7 +186,7 @@ class FilamentEncoder(Contact):
 
     follows_motors = True
 
-    def __init__(self, wire: devices.Pin, mechanics: Mechanics, pitch_mm: float) -> None:
+    def __init__(self, wire: PinConfig, mechanics: Mechanics, pitch_mm: float) -> None:
         super().__init__(wire, mechanics, is_pressed=True)
         self._pitch_mm = pitch_mm
         self._toggled_at_mm = 0.0

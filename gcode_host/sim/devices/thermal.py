@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -11,7 +11,10 @@ from gcode_host.sim.conditions import AMBIENT_C, Conditions
 from gcode_host.sim.devices.loads import share_on
 from gcode_host.sim.pins import Pin
 from gcode_host.sim.timers import Timeline
-from machines.devices import Heater, Pid, ResistanceSensor, Thermistor, VoltageSensor
+from machines.sections.control import Pid
+from machines.sections.heaters import Heater
+from machines.sections.mpc import Mpc
+from machines.sections.sensor_types import ResistanceSensor, Thermistor, VoltageSensor
 
 HeaterFault = Literal["loose", "open", "short", "dead"]
 
@@ -87,8 +90,25 @@ class HeaterBlock:
         self._noise_k = conditions.sensor_noise_k
         self._random = random.Random(f"{conditions.seed} {heater.name}")
         rise_k = 2 * max(heater.max_temp_c - AMBIENT_C, AMBIENT_C)
-        self._lag_s = rise_k / (conditions.heating_k_s.get(heater.name) or _suitable_rate_k_s(heater))
+        rate_k_s, self._sensor_lag_s = _suitable_rate_k_s(heater), _SENSOR_LAG_S
+        self._fan_shares: Sequence[float] = (
+            1.0,
+        )  # of the loss to still air, at even steps of the fan's speed
+        if (
+            isinstance(control := heater.control, Mpc)
+            and (model := control.model)
+            and model.ambient_transfer_w_k
+        ):
+            # That model was measured on the owner's heater.
+            power_w = control.heater_power_w * heater.max_power
+            rise_k, rate_k_s = power_w / model.ambient_transfer_w_k, power_w / model.block_heat_capacity_j_k
+            self._sensor_lag_s = 1 / model.sensor_responsiveness_per_s
+            self._fan_shares = [
+                each / model.ambient_transfer_w_k for each in model.fan_ambient_transfer_w_k
+            ] or (1.0,)
+        self._lag_s = rise_k / (conditions.heating_k_s.get(heater.name) or rate_k_s)
         self._rise_k = rise_k / heater.max_power
+        self._loss_share = 1.0
         self._block_c = self._sensor_c = conditions.start_temperatures_c.get(heater.name, AMBIENT_C)
         self._updated_s = 0.0
         self._hottest_c = self._block_c
@@ -116,8 +136,21 @@ class HeaterBlock:
     def voltage(self, curve: Callable[[float], float]) -> float:
         if self.fault in ("open", "short"):
             return float(self.fault == "open")
+        return curve(self._sensed_c())
+
+    def digital_reading_c(self) -> float | None:
+        """For a converter, which can tell that a wire is broken."""
+        return None if self.fault in ("open", "short") else self._sensed_c()
+
+    def blow(self, fan_level: float) -> None:
         self._update()
-        return curve(self._sensor_c + (self._random.gauss(0, self._noise_k) if self._noise_k else 0.0))
+        self._loss_share = (
+            float(np.interp(fan_level, np.linspace(0, 1, len(self._fan_shares)), self._fan_shares)) or 1.0
+        )
+
+    def _sensed_c(self) -> float:
+        self._update()
+        return self._sensor_c + (self._random.gauss(0, self._noise_k) if self._noise_k else 0.0)
 
     def _follow_pin(self) -> None:
         self._update()
@@ -133,9 +166,10 @@ class HeaterBlock:
     def _update(self) -> None:
         elapsed_s = self._timeline.now_s - self._updated_s
         self._updated_s += elapsed_s
-        final_c = AMBIENT_C + (0.0 if self.fault == "dead" else self._rise_k * self.power)
+        final_c = AMBIENT_C + (0.0 if self.fault == "dead" else self._rise_k * self.power / self._loss_share)
+        lag_s = self._lag_s / self._loss_share
         gap_k = self._block_c - final_c
-        left = math.exp(-elapsed_s / self._lag_s)
+        left = math.exp(-elapsed_s / lag_s)
         self._block_c = final_c + gap_k * left
         if self._block_c > self._hottest_c:
             self._hottest_c = self._block_c
@@ -144,14 +178,19 @@ class HeaterBlock:
                 -elapsed_s / _LOOSE_SENSOR_LAG_S
             )
             return
-        trailing_k = gap_k * self._lag_s / (self._lag_s - _SENSOR_LAG_S)
-        own_k = (self._sensor_c - final_c - trailing_k) * math.exp(-elapsed_s / _SENSOR_LAG_S)
+        trailing_k = gap_k * lag_s / (lag_s - self._sensor_lag_s or 1e-6)
+        own_k = (self._sensor_c - final_c - trailing_k) * math.exp(-elapsed_s / self._sensor_lag_s)
         self._sensor_c = final_c + trailing_k * left + own_k
 
 
 class Thermometer:
     """A temperature that nothing heats, such as a board's. Set `temperature_c` to change it."""
 
-    def __init__(self, pin: Pin, curve: Callable[[float], float], temperature_c: float) -> None:
+    def __init__(self, temperature_c: float) -> None:
         self.temperature_c = temperature_c
-        pin.voltage = lambda: curve(self.temperature_c)
+
+    def voltage(self, curve: Callable[[float], float]) -> float:
+        return curve(self.temperature_c)
+
+    def digital_reading_c(self) -> float | None:
+        return self.temperature_c

@@ -7,13 +7,15 @@ _BITS_PER_UART_BYTE = 10
 
 
 class SpiDevice(Part):
-    def __init__(self, core: Core, oid: int, pin: int, is_active_high: int) -> None:
+    def __init__(self, core: Core, oid: int, pin: int | None, is_active_high: int) -> None:
         self._core = core
         self._oid = oid
-        self.chip = None if is_active_high else core.pin(pin).spi_device
+        self._has_select = pin is not None
+        self.chip = None if pin is None or is_active_high else core.pin(pin).spi_device
         self._mode: int | None = None
         self._bus_pins: tuple[str, ...] = ()
-        core.pin(pin).drive(float(not is_active_high))
+        if pin is not None:
+            core.pin(pin).drive(float(not is_active_high))
 
     def spi_set_bus(self, bus: int, mode: int, rate: int) -> None:
         if mode > 3 or self._mode is not None:
@@ -23,6 +25,8 @@ class SpiDevice(Part):
     def spi_set_sw_bus(self, miso_pin: int, mosi_pin: int, clock_pin: int, mode: int, speed: int) -> None:
         self.spi_set_bus(0, mode, speed)
         self._bus_pins = tuple(self._core.pin_name(pin) for pin in (miso_pin, mosi_pin, clock_pin))
+        if not self._has_select:
+            self.chip = self._core.pin(clock_pin).spi_device
 
     spi_set_software_bus = spi_set_sw_bus
 
@@ -38,10 +42,10 @@ class SpiDevice(Part):
 
 
 class SpiDeviceWithoutSelect(SpiDevice):
-    """On Linux, whose own driver works the chip select. Configurations call that pin "None"."""
+    """Dotstars have no chip select. Linux works its own, and configurations call that pin "None"."""
 
     def __init__(self, core: Core, oid: int) -> None:
-        super().__init__(core, oid, core.pin_names.index("None"), 0)
+        super().__init__(core, oid, core.pin_names.index("None") if "None" in core.pin_names else None, 0)
 
 
 class TmcUart(Part):

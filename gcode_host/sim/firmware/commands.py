@@ -7,8 +7,10 @@ from gcode_host.sim.firmware.accelerometers import Adxl345Reader, I2cDevice, Lis
 from gcode_host.sim.firmware.buses import SpiDevice, SpiDeviceWithoutSelect, TmcUart
 from gcode_host.sim.firmware.core import Core, Part, Shutdown
 from gcode_host.sim.firmware.inputs import AnalogInput, Buttons, Counter
+from gcode_host.sim.firmware.neopixel import NeopixelBuffer
 from gcode_host.sim.firmware.outputs import DigitalOutput, PwmOutput, pwm_duty
 from gcode_host.sim.firmware.steppers import Endstop, Stepper, Trigger
+from gcode_host.sim.firmware.thermocouple import Thermocouple
 
 Handler = Callable[..., None]
 
@@ -23,6 +25,8 @@ _PARTS: dict[str, Any] = {
     "config_counter": Counter,
     "config_spi": SpiDevice,
     "config_spi_without_cs": SpiDeviceWithoutSelect,
+    "config_neopixel": NeopixelBuffer,
+    "config_thermocouple": Thermocouple,
     "config_tmcuart": TmcUart,
     "config_i2c": I2cDevice,
     "config_adxl345": Adxl345Reader,

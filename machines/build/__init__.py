@@ -1,1 +1,0 @@
-"""Builders that turn each family of sections into the values of `machines.model`."""
