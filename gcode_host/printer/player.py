@@ -30,7 +30,7 @@ from gcode_host.motion.moves import (
 )
 from gcode_host.motion.steppers import WINDOW_S, BoardTiming
 from gcode_host.motion.timeline import Place, Point, Timeline
-from gcode_host.printer.hardware.hardware import Hardware
+from gcode_host.printer.hardware.hardware import START_LEAD_S, Hardware
 from gcode_host.printer.hardware.plain_moves import MoveInterrupted, ShouldStop, never
 from gcode_host.waiting import Steps, until
 
@@ -44,7 +44,10 @@ _HOST, _LINE = "Step generation", "The serial line"
 _EASED_S, _LEAST_SPEED_SHARE, _SLOW_MM_S = 30.0, 0.25, 5.0
 _BRAKING_S = 0.25
 _JOURNAL_LAG_S = 0.5
-_REST_POLL_S = 0.02
+_REST_POLL_S = 0.01
+_PROMPT_LEAD_S = 0.1
+_MOST_PROMPT_MOVES = 2
+_PROMPT_BYTES = 2000  # more than their steps take
 
 
 class Pace(NamedTuple):
@@ -92,14 +95,20 @@ class Player:
         self._needed_motors: set[str] = set()  # by the run that is being planned
         self._is_finished = True
         self._is_stopping = False
+        self._is_prompt = False
         self._making_s = self._allowance_s = self._eased_until_s = 0.0
         self._speed_share = 1.0
         self._origin_steps: np.ndarray | None = None
 
     # Adding.
 
-    def add(self, chunk: Chunk) -> None:
-        """Raises `JobFault`. A barrier is left out, and what came before it is planned to end at rest."""
+    def add(self, chunk: Chunk, is_prompt: bool = False) -> None:
+        """Raises `JobFault`. A barrier is left out, and what came before it is planned to end at rest.
+
+        A short run of prompt moves starts sooner, and so rides out a shorter stall at its start.
+        """
+        if len(chunk.moves):
+            self._is_prompt = is_prompt
         _forget_cold(chunk.moves)
         timed = Chunk(chunk.moves, chunk.events[:-1]) if chunk.barrier else chunk
         if self.timeline.is_running and not self._motors_for(chunk.moves) <= self._needed_motors:
@@ -195,6 +204,15 @@ class Player:
         unplayed, self._held_back, self._is_finished = self._held_back or NOTHING, None, True
         return unplayed
 
+    @property
+    def can_recall(self) -> bool:
+        return self.timeline.is_running and self._held_back is None and self.timeline.ready_s > 0
+
+    def recall(self) -> Chunk:
+        """Take back what no steps have been made for, beyond a stop. What is added next follows at once."""
+        self._is_finished = True
+        return self.timeline.brake()
+
     def ease(self) -> None:
         """Halve the speed for a while, so that less has to cross the line."""
         self._speed_share = max(self._speed_share / 2, _LEAST_SPEED_SHARE)
@@ -270,7 +288,17 @@ class Player:
         if self._would_extrude_cold():
             self._hold_back()
         else:
-            self.timeline.start(self._hardware.begin_motion(sorted(self._needed_motors)) + self._allowance_s)
+            sooner_s = self._promptness_s()
+            start_s = self._hardware.begin_motion(sorted(self._needed_motors))
+            self.timeline.start(start_s - sooner_s + self._allowance_s)
+
+    def _promptness_s(self) -> float:
+        """How much sooner a run may start, if all its steps are sent at once to motors that are on."""
+        timeline, motors = self.timeline, self._hardware.parts.motors
+        is_short = timeline.ready_s <= 2 * WINDOW_S and len(timeline.upcoming(math.inf)) <= _MOST_PROMPT_MOVES
+        is_ready = self._is_finished and all(motors[name].is_enabled for name in self._needed_motors)
+        lead_s = max(_PROMPT_LEAD_S, _PROMPT_BYTES / timeline.limits.board.line_bytes_s)
+        return max(START_LEAD_S - lead_s, 0.0) if self._is_prompt and is_short and is_ready else 0.0
 
     def _make_steps(self) -> None:
         hardware, timeline = self._hardware, self.timeline

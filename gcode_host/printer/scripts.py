@@ -125,7 +125,7 @@ class Scripts:
                         break
                     may_start_again = False
                     origin = max(origin, control.origin(line.is_owners))
-                    yield from control.take_over(saved, snapshot(interpreter), origin)
+                    yield from control.take_over(saved, snapshot(interpreter), origin, line.is_owners)
                     if origin > Origin.WHILE_PRINTING and not line.is_owners:
                         control.note_pausing(batch.moves)
                     yield from self._play(batch, line)
@@ -204,7 +204,8 @@ class Scripts:
             ]
             at_once = [each for each, waits in zip(events, is_timed, strict=True) if not waits]
             if len(batch.moves) or any(is_timed):
-                player.add(Chunk(batch.moves, list(compress(events, is_timed))))
+                is_prompt = not machinery.job_state.has_job
+                player.add(Chunk(batch.moves, list(compress(events, is_timed))), is_prompt)
         for placed in at_once:
             machinery.perform(placed.event)
 

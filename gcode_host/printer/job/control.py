@@ -31,6 +31,7 @@ from gcode_host.printer.player import ColdExtrusion, explain_fault
 from gcode_host.waiting import Steps, Wait, until
 from kinematics.frames import Pose
 
+_SET_BY_EYE = {"offset_mm", "speed_factor", "extrude_factor"}
 _DIGITS = re.compile(r"\d")
 # The state changes before the job brakes, so that a fault meanwhile does not lose the request.
 _TRIGGERS: dict[type, Trigger] = {
@@ -223,7 +224,7 @@ class JobControl:
         elif isinstance(barrier, pause_resume.BeforeResume):
             yield from self._make_ready()
 
-    def take_over(self, before: Snapshot, after: Snapshot, origin: Origin) -> Steps:
+    def take_over(self, before: Snapshot, after: Snapshot, origin: Origin, is_owners: bool) -> Steps:
         """Give the job what a script has changed. Raises `HostError` if it cannot take that."""
         if self.state.access is Access.NO_JOB:
             return
@@ -237,6 +238,8 @@ class JobControl:
         if change:
             yield from self._outlook.admit(change, self.reader)
             self.reader.apply(change)
+            if is_owners and not _SET_BY_EYE.isdisjoint(tuning_changed(change)):
+                self.reader.hasten()
             old, new = tuning_changed(change).get("speed_factor", (1.0, 1.0))
             self.attempt.times.pace *= new / old
 

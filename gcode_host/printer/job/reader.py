@@ -9,7 +9,7 @@ import numpy as np
 from gcode_host.gcode.frames import Frame
 from gcode_host.gcode.interpreter import Chunks
 from gcode_host.gcode.snapshot import Change, Snapshot, apply_change, snapshot
-from gcode_host.motion.moves import Barrier, Chunk, JobFault, Moves, join_moves
+from gcode_host.motion.moves import NO_MOVES, Barrier, Chunk, JobFault, Moves, Placed, join_moves
 from gcode_host.motion.timeline import HISTORY_S
 from gcode_host.printer import travel
 from gcode_host.printer.job.checkpoint import Checkpoint, wind
@@ -52,6 +52,7 @@ class Reader:
         self._marks: deque[_Mark] = deque()
         self._changes: list[Change] = []
         self._changes_applied = 0
+        self._changes_awaited = 0  # up to the last that the owner is waiting to see
         self._moves_read = 0
         self._moves_done = 0.0
         self._wind(start)
@@ -79,13 +80,19 @@ class Reader:
             apply_change(self._interpreter, change, yields_to_job=False)
             self._start_marks()
 
+    def hasten(self) -> None:
+        """Let the changes so far count from the next steps that are made, not from the next line read."""
+        self._changes_awaited = len(self._changes)
+
     def play(self) -> Generator[Wait, None, Handover | JobFault | None]:
         """Until all that can be played has been. None says that this is the job's end."""
         self._chunks = self._job.read_on(self._interpreter)
         self._player.set_corrections(self._interpreter.toolhead.corrections)
         self._join()
         while True:
-            yield from until(lambda: self._player.wants_more)
+            yield from until(lambda: self._player.wants_more or self._can_read_again)
+            if self._can_read_again:
+                self._read_again()
             batch, ending = self._read(self._chunks)
             self._player.add(batch)
             self._machinery.toolhead.part.grow(batch.moves)
@@ -101,13 +108,10 @@ class Reader:
         """The motion has ended, short of these moves. The interpreter comes back to where it ended."""
         if not self.is_reading:
             return
-        spans = unplayed.moves["span"]
-        self._moves_done = float(spans[0, 0]) if len(spans) else self._moves_read
-        moves_over = np.count_nonzero(spans[:, 1] <= self._moves_done)
+        self._moves_done, passed = self._split(unplayed)
         self._wind(self._at_moves_done()[0])
-        for moves_before, _, event in unplayed.events:
-            is_possible = event.is_allowed_after_fault or self._machinery.hardware.fault is None
-            if moves_before <= moves_over and is_possible:
+        for _, _, event in passed:
+            if event.is_allowed_after_fault or self._machinery.hardware.fault is None:
                 self._machinery.perform(event)
 
     def hand_over(self, line: Handover, macros: int) -> list[Frame]:
@@ -120,36 +124,70 @@ class Reader:
         self._start_marks()
         return given or [Frame(text=line.text)]
 
+    def _split(self, unplayed: Chunk) -> tuple[float, list[Placed]]:
+        """Where in the job these moves begin, and those of their events that come before that place."""
+        spans = unplayed.moves["span"]
+        moves_done = float(spans[0, 0]) if len(spans) else self._moves_read
+        moves_over = np.count_nonzero(spans[:, 1] <= moves_done)
+        return moves_done, [placed for placed in unplayed.events if placed.moves_before <= moves_over]
+
+    @property
+    def _can_read_again(self) -> bool:
+        is_awaited = self._changes_applied < self._changes_awaited
+        return is_awaited and self._interpreter.is_between_lines and self._player.can_recall
+
+    def _read_again(self) -> None:
+        """The nozzle slows as for a sharp corner. Earlier marks stay: the board has yet to get here."""
+        moves_done, passed = self._split(self._player.recall())
+        while len(self._marks) > 1 and self._marks[-1].first_move > moves_done:
+            self._marks.pop()
+        self._close_chunks()
+        wind(self._interpreter, self._job, self._at(moves_done)[0])
+        self._chunks = self._job.read_on(self._interpreter)
+        self._changes_applied = len(self._changes)
+        self._player.add(Chunk(NO_MOVES, [placed._replace(moves_before=0) for placed in passed]))
+        self._join()
+        self._mark()
+
+    def _mark_before(self, moves_done: float) -> _Mark:
+        return next(each for each in reversed(self._marks) if each.first_move <= moves_done)
+
     def _at_moves_done(self) -> tuple[Checkpoint, Any]:
         marks = self._marks
         self._moves_done = max(self._moves_done, marks[0].first_move)
-        number = int(self._moves_done)
-        mark = next(each for each in reversed(marks) if each.first_move <= number)
+        mark = self._mark_before(self._moves_done)
         # A board that has restarted may turn out to have stopped earlier than it seemed.
         oldest_s = mark.snapshot.record["nominal_s"] - HISTORY_S
         while marks[0] is not mark and marks[1].snapshot.record["nominal_s"] < oldest_s:
             marks.popleft()
+        return self._at(self._moves_done)
+
+    def _at(self, moves_done: float) -> tuple[Checkpoint, Any]:
+        number, mark = int(moves_done), self._mark_before(moves_done)
         checkpoint, move = Checkpoint(mark.snapshot, number - mark.first_move), None
         if number < self._moves_read:
             move = join_moves(*mark.moves)[checkpoint.moves_done]
-            checkpoint = Checkpoint.within(*checkpoint[:2], move, self._moves_done - number)
+            checkpoint = Checkpoint.within(*checkpoint[:2], move, moves_done - number)
         changes = tuple(self._changes[mark.changes_seen :])
         doubtful_mm = max(self.doubtful_mm, self._player.retraction_in_hand_mm())
         return checkpoint._replace(
             changes=changes, retracted_mm=self.retracted_mm, doubtful_mm=doubtful_mm
         ), move
 
-    def _wind(self, checkpoint: Checkpoint) -> None:
+    def _close_chunks(self) -> None:
         if self._chunks is not None:
             self._chunks.close()
             self._chunks = None
+
+    def _wind(self, checkpoint: Checkpoint) -> None:
+        self._close_chunks()
         wind(self._interpreter, self._job, checkpoint)
         self._start_marks()
 
     def _start_marks(self) -> None:
         self._moves_done = self._moves_read
         self._changes = []
-        self._changes_applied = 0
+        self._changes_applied = self._changes_awaited = 0
         self._marks.clear()
         self._mark()
 
