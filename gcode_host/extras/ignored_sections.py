@@ -1,4 +1,4 @@
-"""The commands and status of sections that are ignored."""
+"""The commands, status and chip selects of sections that are ignored."""
 
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -8,6 +8,9 @@ from gcode_host.gcode.syntax import Command
 
 if TYPE_CHECKING:
     from gcode_host.printer.machinery import Machinery
+
+if TYPE_CHECKING:
+    from gcode_host.printer.hardware.setup import Planner
 
 
 def install(interpreter: Interpreter) -> None:
@@ -29,6 +32,13 @@ def _announce(machinery: "Machinery") -> None:
     for reason, (first, *others) in subjects.items():
         more = f" and {len(others)} more" if others else ""
         machinery.console.inform(f"Ignoring {first}{more}: {reason}")
+
+
+def wire(planner: "Planner") -> None:
+    """A device whose chip select floats may answer on a bus that it shares with a driver or a sensor."""
+    for pin in planner.machine.chip_selects:
+        if pin.board in planner.wirings:
+            planner.wirings[pin.board].hold_high_if_unused(pin)
 
 
 def _skip(interpreter: Interpreter, command: Command) -> None:

@@ -53,16 +53,19 @@ def connect(config):
     """Call it with a rig and more sections. It closes the hardware that it gave before."""
     opened = []
 
-    def connect(rig, extra="", **options):
+    def close():
         while opened:
             opened.pop().close()
+
+    def connect(rig, extra="", **options):
+        close()
         opened.append(real_hardware(load_machine(config(extra)), str(rig.port)))
         opened[-1].connect(**options)
         return opened[-1]
 
+    connect.close = close
     yield connect
-    for hardware in opened:
-        hardware.close()
+    close()
 
 
 def wrap_after(firmware, seconds):

@@ -66,6 +66,7 @@ class Wiring:
         self._output_slots = 0
         self._users: dict[int, tuple[str, str | None]] = {}
         self._reserved = dictionary.reserved_pins()
+        self._high_if_unused: list[str] = []
 
     def error(self, use: str, problem: str) -> ConfigError:
         return ConfigError(f"{self._machine_file}: {use}: {problem}")
@@ -198,8 +199,21 @@ class Wiring:
         self.add(command, oid=oid, **values)
         return oid
 
+    def hold_high_if_unused(self, pin: Pin) -> None:
+        """It is no error if the board has no such pin."""
+        self._high_if_unused.append(pin.name)
+
     def finish(self) -> BoardSetup:
-        commands = [self.dictionary.encode("allocate_oids", count=self._oids), *self._commands]
+        pins = self.dictionary.enumerations.get("pin", {})
+        held = {pins[name] for name in self._high_if_unused if name in pins and name not in self._reserved}
+        commands = [
+            self.dictionary.encode("allocate_oids", count=self._oids),
+            *(
+                self.dictionary.encode("set_digital_out", pin=pin, value=1)
+                for pin in sorted(held - self._users.keys())
+            ),
+            *self._commands,
+        ]
         crc = zlib.crc32(b"".join(commands))
         return BoardSetup(
             [*commands, self.dictionary.encode("finalize_config", crc=crc)], crc, self._output_slots

@@ -25,6 +25,32 @@ def configuration(extra="", **constants):
     return list(dictionary.decode_commands(b"".join(commands))), dictionary.enumerations["pin"]
 
 
+@pytest.mark.parametrize(
+    ("section", "held"),
+    [
+        ("[lis3dh]\ncs_pin: PC0", ["PC0"]),
+        ("[display]\nlcd_type: uc1701\ncs_pin: EXP\n[board_pins]\naliases: EXP=PC1", ["PC1"]),
+        ("[lis3dh]\ncs_pin: PB4", []),  # the hotend's heater
+        ("[lis3dh]\ncs_pin: rpi:None", []),
+        ("[lis3dh]\ncs_pin: sx1509_x:PIN_1", []),
+    ],
+)
+def test_the_chip_select_of_an_ignored_device_is_held_high(section, held):
+    assert not machine_with(section).unsupported
+    messages, pins = configuration(section)
+    static = [message.fields for message in messages if message.name == "set_digital_out"]
+    assert static == [{"pin": pins[name], "value": 1} for name in held]
+
+
+def test_a_chip_select_that_the_board_lacks_is_no_error():
+    dictionaries = {"mcu": dictionary_for(machine_with())}
+    plain, with_sensor = (machine_with(extra) for extra in ("", "[lis3dh]\ncs_pin: PC0"))
+    assert (
+        plan_boards(with_sensor, dictionaries, EXTRAS).boards
+        == plan_boards(plain, dictionaries, EXTRAS).boards
+    )
+
+
 def test_what_each_pin_does_at_first_and_at_a_shutdown():
     messages, pins = configuration()
     outputs = {
