@@ -35,7 +35,11 @@ BINDINGS = {
     "f8": Key.MORE_FLOW,
     "c-c": Key.INTERRUPT,
 }
-HELP = "F2 pause  F3/F4 nozzle down/up  F5/F6 speed  F7/F8 flow  Tab complete"
+_ADJUSTING = "F3/F4 nozzle down/up  F5/F6 speed  F7/F8 flow"
+HINTS = {  # by the job's state
+    "printing": f"F2 pause  {_ADJUSTING}  OBJECTS",
+    "paused": f"Type RESUME to go on  {_ADJUSTING}",
+}
 
 
 def _babystep(step_mm: float, move: Fields) -> str:

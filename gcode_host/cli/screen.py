@@ -24,7 +24,7 @@ from prompt_toolkit.layout.menus import MultiColumnCompletionsMenu
 from prompt_toolkit.output import create_output
 from prompt_toolkit.widgets import SearchToolbar, TextArea
 
-from gcode_host.cli.keys import BINDINGS, HELP, Key
+from gcode_host.cli.keys import BINDINGS, Key
 from gcode_host.dryrun.wording import printable
 
 Words = Callable[[str], Iterable[str]]
@@ -39,6 +39,7 @@ class Panel(NamedTuple):
     share_done: float | None = None  # None with no job
     progress: str = ""
     readings: str = ""
+    hint: str = ""
     dialog: tuple[str, ...] = ()
 
 
@@ -155,8 +156,8 @@ class Screen:
                 ("fg:ansibrightblack", "░" * (_BAR_COLUMNS - filled) + " "),
             ]
         text += [("bold", f"{printable(panel.progress)}\n"), ("", printable(panel.readings))]
-        if panel.share_done is not None:
-            text.append(("italic", f"\n{HELP}"))
+        if panel.hint:
+            text.append(("italic", f"\n{panel.hint}"))
         return text
 
     def _accept(self, buffer: Buffer) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from gcode_host.cli import dashboard
 from gcode_host.cli.dialog import PREFIX, Dialog
-from gcode_host.cli.keys import ADJUSTMENTS, Key
+from gcode_host.cli.keys import ADJUSTMENTS, HINTS, Key
 from gcode_host.dryrun.wording import printable
 from gcode_host.errors import HostError
 
@@ -135,12 +135,13 @@ class Terminal:
         if self._screen:
             self._screen.close()
 
-    def hear(self, line: str, show: Callable[[str], object] = show) -> None:
-        """A line of the printer's console."""
-        if not line.startswith(PREFIX):
-            show(line)
-        elif self._dialog.hear(line) and not self._screen:
-            show("\n".join(self._dialog.rows))
+    def hear(self, text: str, show: Callable[[str], object] = show) -> None:
+        """Lines of the printer's console."""
+        for line in text.split("\n"):
+            if not line.startswith(PREFIX):
+                show(line)
+            elif self._dialog.hear(line) and not self._screen:
+                show("\n".join(self._dialog.rows))
 
     def poll(self, host: Host, rewrite: Callable[[str], str] = str) -> None:
         """Pass on what has been typed, and bring the screen up to date."""
@@ -247,6 +248,7 @@ class Terminal:
             share_done=share_done,
             progress=f"{progress}  (busy)" if self.unfinished else progress,
             readings=dashboard.readings(self._status),
+            hint=HINTS.get(dashboard.job_state(self._status), ""),
             dialog=tuple(self._dialog.rows),
         )
 

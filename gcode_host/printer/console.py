@@ -1,14 +1,18 @@
 """Words for the owner, marked as front ends expect them."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 _log = logging.getLogger(__name__)
+
+_PROMPT = "// action:prompt_"
 
 
 class Console:
     def __init__(self) -> None:
         self.listeners: list[Callable[[str], object]] = []
+        self.open_prompt: list[str] = []
+        """The lines of the host's own dialog, for a front end that comes later."""
 
     def say(self, text: str) -> None:
         _log.info("%s", text)
@@ -20,3 +24,16 @@ class Console:
 
     def complain(self, text: str) -> None:
         self.say("!! " + text.replace("\n", "\n!! "))
+
+    def prompt(self, title: str, texts: Iterable[str], buttons: Iterable[tuple[str, str, bool]]) -> None:
+        """Open a dialog. A button has a label and a command, and may be the one that is advised."""
+        actions = [f"begin {title}", *(f"text {text}" for text in texts), "button_group_start"]
+        for label, command, is_advised in buttons:
+            actions.append(f"button {label}|{command}|{'primary' if is_advised else 'secondary'}")
+        self.open_prompt = [_PROMPT + action for action in (*actions, "button_group_end", "show")]
+        for line in self.open_prompt:
+            self.say(line)
+
+    def end_prompt(self) -> None:
+        self.open_prompt = []
+        self.say(f"{_PROMPT}end")

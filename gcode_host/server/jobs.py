@@ -75,7 +75,9 @@ class JobStarter:
         printer.interpreter.handlers |= {"RECOVER_JOB": _recover, "FORGET_JOB": _forget}
 
     def reminder(self) -> str:
-        """A console line if a job can be recovered."""
+        """For a new console: the dialog that is open, or a line if a job can be recovered."""
+        if lines := self._printer.console.open_prompt:
+            return "\n".join(lines)
         journalled = self._journalled()
         if journalled is None or self._printer.machinery.job_state.has_job:
             return ""
@@ -93,7 +95,7 @@ class JobStarter:
     def _forget(self, event: ForgetJob) -> Steps:
         waiting, self._waiting = self._waiting, None
         self._printer.journal.write(None)
-        self._printer.console.say("// action:prompt_end")
+        self._printer.console.end_prompt()
         if waiting and event.starts_waiting_job:
             yield from self._start(waiting)
 
@@ -118,7 +120,7 @@ class JobStarter:
         yield from printer.starting(job, loaded.record)
         self.refusal = {}
         if loaded.record:
-            printer.console.say("// action:prompt_end")
+            printer.console.end_prompt()
             printer.console.inform(
                 f"The job is paused on layer {loaded.record.progress.layer}. RESUME frees the nozzle, homes, "
                 "reheats and comes down where it stopped."

@@ -8,6 +8,7 @@ import pytest
 
 from gcode_host.extras.configfile import Restart
 from gcode_host.extras.fan import SetFan, SetFanTarget
+from gcode_host.extras.filament_change import ChangeFilament
 from gcode_host.extras.force_move import ForceMove, SetPosition
 from gcode_host.extras.heaters import SetTemperature, WaitForTemperature
 from gcode_host.extras.output_pin import SetPin
@@ -153,7 +154,7 @@ def test_a_dry_run_follows_a_pause_there_and_back(line):
 @pytest.mark.parametrize(("sections", "parks"), [("", True), (PARKING, False)])
 def test_a_live_pause_is_announced_first_and_waits_for_the_owner(sections, parks):
     run = Run("M600", sections, live=lambda name: {})
-    assert run.events(JobRequest) == [BeforePause(), Pause(parks)]
+    assert run.events(JobRequest) == [ChangeFilament(), BeforePause(), Pause(parks)]
 
 
 def test_pressure_advance_stops_motion_only_when_its_smoothing_changes():

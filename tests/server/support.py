@@ -71,12 +71,16 @@ def eventually(condition, timeout_s=120):
 
 
 @contextlib.contextmanager
-def serving(folder, socket_path):
+def serving(folder, socket_path, sections="", speed=20):
     """The configuration is config/printer.cfg and the jobs are in gcodes/, as Moonraker lays them out."""
     for name in ("config", "gcodes"):
         (folder / name).mkdir(exist_ok=True)
-    config = write_config(folder / "config", f"{BY_HAND}{PROBE}[virtual_sdcard]\npath: {folder / 'gcodes'}\n")
-    with host("serve", "--machine", config, "--socket", socket_path, "--simulate", "--speed", 20) as process:
+    config = write_config(
+        folder / "config", f"{BY_HAND}{PROBE}{sections}[virtual_sdcard]\npath: {folder / 'gcodes'}\n"
+    )
+    with host(
+        "serve", "--machine", config, "--socket", socket_path, "--simulate", "--speed", speed
+    ) as process:
         yield process
 
 

@@ -42,6 +42,7 @@ validate_config: False
 enable_moonlight: False
 [authorization]
 trusted_clients: 127.0.0.1
+cors_domains: http://127.0.0.1:8080
 [octoprint_compat]
 """
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -95,22 +96,29 @@ def moonraker(folder, socket_path):
             process.terminate()
 
 
+def has_rerun_isolated(tmp_path, request):
+    """Runs the test again where there is only loopback, unless this is that run."""
+    if ISOLATED in os.environ:
+        assert [name for _, name in socket.if_nameindex()] == ["lo"]
+        return False
+    inner = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        f"--basetemp={tmp_path}/t",
+        request.node.nodeid,
+    ]
+    isolate = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    subprocess.run([*isolate, *inner], cwd=ROOT, env=os.environ | {ISOLATED: "1"}, check=True)
+    return True
+
+
 @pytest.mark.skipif(not MOONRAKER, reason="GCODE_HOST_MOONRAKER names no Moonraker")
 def test_moonraker_drives_the_host(tmp_path, request):
-    if ISOLATED not in os.environ:
-        inner = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "--tb=short",
-            f"--basetemp={tmp_path}/t",
-            request.node.nodeid,
-        ]
-        isolate = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        subprocess.run([*isolate, *inner], cwd=ROOT, env=os.environ | {ISOLATED: "1"}, check=True)
+    if has_rerun_isolated(tmp_path, request):
         return
-    assert [name for _, name in socket.if_nameindex()] == ["lo"]
     folder = tmp_path.parent
     with serving(folder, folder / "s"), moonraker(folder, folder / "s"):
         eventually(lambda: host_state() == "ready")

@@ -20,6 +20,7 @@ from kinematics.frames import Pose
 
 Outcome = Literal["complete", "cancelled", "stopped", "failed"]
 _INDEXED_LINES = 16
+_QUOTED_CHARACTERS = 100
 _BLOCK_LINES = 2048  # so that reading on from any line starts quickly
 
 
@@ -64,6 +65,11 @@ class Job:
         index, lines_more = divmod(line, _INDEXED_LINES)
         start, end = self._starts.take([index, index + 1], mode="clip").tolist()
         return start + (end - start) * lines_more // _INDEXED_LINES
+
+    def quote(self, line: int) -> str:
+        index, lines_more = divmod(max(line - 1, 0), _INDEXED_LINES)
+        text = next(self._blocks(index), b"").split(b"\n")[lines_more]
+        return text.decode(errors="replace").strip()[:_QUOTED_CHARACTERS]
 
     def read_on(self, interpreter: Interpreter) -> Generator[Chunk, None, None]:
         """The job's chunks, from where the interpreter's frames say."""
