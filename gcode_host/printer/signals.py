@@ -1,14 +1,15 @@
 """Ctrl-C and the other signals, turned into a printer's requests."""
 
 import signal
+import socket
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+from gcode_host.link.loop import Callback, Loop
+from gcode_host.printer.player import LIVE
 from gcode_host.printer.printer import Printer
-
-_POLLS_PER_BATCH = 5
 
 
 def _existing(*names: str) -> list[int]:
@@ -23,7 +24,7 @@ _RESUMING = _existing("SIGUSR2")
 
 
 class Signals:
-    """A handler may run in the middle of anything, so it only takes note, and a timer acts."""
+    """A handler may run in the middle of anything, so it only takes note, and the loop acts."""
 
     def __init__(self, printer: Printer) -> None:
         self.stops = 0
@@ -55,6 +56,20 @@ class Signals:
 
 
 @contextmanager
+def _waking(loop: Loop, act: Callback) -> Iterator[None]:
+    heard, told = socket.socketpair()
+    with heard, told:
+        told.setblocking(False)
+        loop.add_reader(heard.fileno(), lambda: heard.recv(1) and act())
+        earlier = signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(earlier)
+            loop.remove_reader(heard.fileno())
+
+
+@contextmanager
 def handling_signals(printer: Printer) -> Iterator[Signals]:
     """SIGINT, SIGTERM and SIGHUP stop, SIGUSR1 pauses and SIGUSR2 resumes. Only the main thread gets them."""
     signals = Signals(printer)
@@ -67,9 +82,12 @@ def handling_signals(printer: Printer) -> Iterator[Signals]:
     earlier = {
         number: signal.signal(number, lambda caught, _: signals.caught.append(caught)) for number in numbers
     }
-    timer = printer.loop.call_every(printer.player.pace.batch_s / _POLLS_PER_BATCH, signals.act)
+    # A signal wakes the loop at once. A simulation that nobody attends is spared the watching.
+    is_woken = numbers and printer.player.pace is LIVE
+    timer = printer.loop.call_every(printer.player.pace.batch_s, signals.act)
     try:
-        yield signals
+        with _waking(printer.loop, signals.act) if is_woken else nullcontext():
+            yield signals
     finally:
         timer.cancel()
         for number, handler in earlier.items():

@@ -1,12 +1,13 @@
 """A Unix socket of JSON messages, each ended by byte 0x03.
 
-It is polled from the printer's loop, so nothing here blocks and each poll does a bounded amount of
-work. A client that sends too much at once, or stops reading, is dropped.
+It is polled from the printer's loop when there is news, so nothing here blocks and each poll does a bounded
+amount of work. A client that sends too much at once, or stops reading, is dropped.
 """
 
 import errno
 import logging
 import os
+import selectors
 import socket
 import time
 from collections.abc import Callable, Mapping
@@ -16,12 +17,14 @@ from typing import Any
 import msgspec
 
 from gcode_host.errors import InputError
+from gcode_host.link.loop import Callback, Loop
 
 MAX_CLIENTS = 16
 MAX_REQUEST_BYTES = 256 << 10
 MAX_UNSENT_BYTES = 8 << 20
 REQUESTS_PER_POLL = 4  # of each client
 POLL_BUDGET_S = 0.005  # of this thread's processor time
+_REST_PER_WORK = 4
 _READ_BYTES = 1 << 16
 _END = b"\x03"
 
@@ -39,9 +42,11 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 class Client:
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, selector: selectors.BaseSelector) -> None:
         connection.setblocking(False)
+        selector.register(connection, selectors.EVENT_READ)
         self._connection = connection
+        self._selector = selector
         self._received = bytearray()
         self._unsent = bytearray()
         self.closed = False
@@ -63,6 +68,14 @@ class Client:
         except OSError:
             # What it sent before hanging up still counts: it may be an emergency stop.
             self._unsent.clear()
+        if not self.closed:
+            writing = selectors.EVENT_WRITE if self._unsent else 0
+            self._selector.modify(self._connection, selectors.EVENT_READ | writing)
+
+    @property
+    def has_request(self) -> bool:
+        """One that has been read from the socket, and not yet taken."""
+        return not self.closed and _END in self._received
 
     def next_request(self) -> bytes | None:
         if not self.closed and _END not in self._received:
@@ -77,6 +90,7 @@ class Client:
         if not self.closed:
             log.info("API client closed: %s", reason)
             self.closed = True
+            self._selector.unregister(self._connection)
             self._connection.close()
             self._unsent.clear()
 
@@ -112,6 +126,12 @@ class ApiSocket:
             os.umask(umask)
         self._listener.listen(MAX_CLIENTS)
         self._listener.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._listener, selectors.EVENT_READ)
+
+    def fileno(self) -> int:
+        """Readable when a socket has news. Requests that have been read already do not count."""
+        return self._selector.fileno()
 
     def poll(self, handle: Callable[[Client, bytes], None]) -> None:
         """When its time is up, the clients that it has not reached come first in the next."""
@@ -137,18 +157,47 @@ class ApiSocket:
 
     def close(self) -> None:
         self.drop_clients("the host is stopping")
+        self._selector.close()
         self._listener.close()
         self._path.unlink(missing_ok=True)
 
     def _accept(self) -> None:
         try:
-            client = Client(self._listener.accept()[0])
+            client = Client(self._listener.accept()[0], self._selector)
         except OSError:  # nobody is waiting, or no descriptor is free
             return
-        if len(self.clients) < MAX_CLIENTS:
+        if sum(not each.closed for each in self.clients) < MAX_CLIENTS:
             self.clients.append(client)
         else:
             client.close(f"there are already {MAX_CLIENTS} clients")
+
+
+class Watch:
+    """Calls `poll` when the socket has news. A rest after each leaves most of the time to the printer."""
+
+    def __init__(self, api: ApiSocket, loop: Loop, poll: Callback, speed: float) -> None:
+        self._api = api
+        self._loop = loop
+        self._poll = poll
+        self._speed = speed  # of the loop's clock, against the wall's
+        self._rest = loop.call_later(0.0, self._listen)
+
+    def close(self) -> None:
+        self._rest.cancel()
+        self._loop.remove_reader(self._api.fileno())
+
+    def _listen(self) -> None:
+        if any(client.has_request for client in self._api.clients):
+            self._serve()
+        else:
+            self._loop.add_reader(self._api.fileno(), self._serve)
+
+    def _serve(self) -> None:
+        self._loop.remove_reader(self._api.fileno())
+        began_s = time.thread_time()
+        self._poll()
+        rest_s = _REST_PER_WORK * min(time.thread_time() - began_s, POLL_BUDGET_S)
+        self._rest = self._loop.call_later(rest_s * self._speed, self._listen)
 
 
 def _remove_stale(path: Path) -> None:

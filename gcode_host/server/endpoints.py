@@ -110,6 +110,9 @@ class Endpoints:
             self._job_state = state
             self.send_changes()
         self._api.poll(self._handle)
+        self.answer_finished()
+
+    def answer_finished(self) -> None:
         if self._finished:
             self.send_changes()
 

@@ -21,12 +21,12 @@ from gcode_host.printer.opening import open_printer
 from gcode_host.printer.printer import Printer
 from gcode_host.printer.signals import handling_signals
 from gcode_host.protocol.port import PortError, PortMissing
-from gcode_host.server.api_socket import ApiSocket
+from gcode_host.server.api_socket import ApiSocket, Watch
 from gcode_host.server.backends import Connected, Unavailable
 from gcode_host.server.endpoints import Endpoints
 from machines import ConfigError, Machine, load_machine
 
-_POLL_S = 0.025
+_POLL_S = 0.025  # with no printer
 _RETRY_S = 1.0
 _STATUS_S = 0.25  # as often as Klipper
 
@@ -87,10 +87,12 @@ def _serve_printer(
         endpoints = Endpoints(api, backend, _paths(settings, machine.path), backend.jobs.reminder)
         printer.listeners.append(endpoints.say)
         printer.machinery.performers[CallRemote] = partial(_call_remote, printer, endpoints)
-        for period_s, callback in ((_POLL_S, endpoints.poll), (_STATUS_S, endpoints.send_changes)):
-            stack.callback(printer.loop.call_every(period_s * settings.speed, callback).cancel)
+        stack.enter_context(closing(Watch(api, printer.loop, endpoints.poll, settings.speed)))
+        stack.callback(printer.loop.call_every(_STATUS_S * settings.speed, endpoints.send_changes).cancel)
         announce(f"{machine.name} is ready at {settings.socket_path}")
-        printer.run_until(lambda: printer.restart_requested or signals.stops)
+        while not (printer.restart_requested or signals.stops):
+            printer.step()
+            endpoints.answer_finished()
         with suppress(HostError):
             printer.wait_for(printer.stop)
         endpoints.send_changes()

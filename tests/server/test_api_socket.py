@@ -2,13 +2,16 @@ import contextlib
 import json
 import socket
 import stat
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from gcode_host.errors import InputError
+from gcode_host.link.loop import Loop
+from gcode_host.link.serial_port import SystemClock
 from gcode_host.server import api_socket
-from gcode_host.server.api_socket import MAX_CLIENTS, MAX_REQUEST_BYTES, REQUESTS_PER_POLL, ApiSocket
+from gcode_host.server.api_socket import MAX_CLIENTS, MAX_REQUEST_BYTES, REQUESTS_PER_POLL, ApiSocket, Watch
 
 
 class Harness:
@@ -32,6 +35,35 @@ def harness(tmp_path):
     yield harness
     for closable in (harness.api, *harness.peers):
         closable.close()
+
+
+@pytest.fixture
+def watched(harness):
+    """A loop that polls the socket when it has news, and a list with an item for each poll."""
+    loop, polls = Loop(SystemClock()), []
+    with closing(Watch(harness.api, loop, lambda: polls.append(harness.poll()), 1.0)):
+        yield loop, polls
+
+
+def test_a_quiet_socket_is_not_polled(harness, watched):
+    loop, polls = watched
+    harness.connect()
+    loop.sleep(0.1)
+    assert polls == []
+
+
+def test_requests_that_were_read_together_are_all_served(harness, watched):
+    harness.connect().sendall(b"{}\x03" * 30)
+    assert watched[0].run_until(lambda: len(harness.requests) == 30, 10)
+
+
+def test_a_long_reply_is_finished_as_the_client_reads_it(harness, watched):
+    peer, received = harness.connect(), b""
+    harness.api.clients[0].send({"text": "x" * 600_000})
+    while not received.endswith(b"\x03"):
+        received += peer.recv(1 << 22)
+        watched[0].sleep(0.03)
+    assert len(received) > 600_000
 
 
 def test_only_the_owner_can_open_the_socket(harness):
