@@ -1,9 +1,10 @@
 """The kernel that runs scanned lines: G0 to G3 and G92. It hands every other line back."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcode_host.gcode.arcs import (
     MAX_ARC_MM,
@@ -15,6 +16,7 @@ from gcode_host.gcode.arcs import (
     point_on,
 )
 from gcode_host.gcode.coordinates import (
+    CURSOR,
     Point,
     append_move,
     go_to,
@@ -23,9 +25,9 @@ from gcode_host.gcode.coordinates import (
     machine_point,
     note_layer,
 )
-from gcode_host.gcode.scanner import LAYER_MARK
-from gcode_host.gcode.state import XY_PLANE, ZX_PLANE
-from gcode_host.motion.moves import ABSOLUTE_E, END_PLACED, RELATIVE, UNDER_BED, UNHOMED, X, Y, Z
+from gcode_host.gcode.scanner import LAYER_MARK, LINE
+from gcode_host.gcode.state import STATE, XY_PLANE, ZX_PLANE
+from gcode_host.motion.moves import ABSOLUTE_E, END_PLACED, RELATIVE, UNDER_BED, UNHOMED, Moves, X, Y, Z
 from kinematics.jit import inlined, kernel
 
 # What a shape does. MACHINE_MOVE and DWELL serve the Python handlers.
@@ -312,7 +314,14 @@ def _count_repeat(shape: Any, cursor: Any) -> None:
 
 @kernel
 def run_lines(
-    states: Any, cursors: Any, moves: Any, shapes: Any, lines: Any, values: Any, row: int, lines_before: int
+    states: Annotated[Any, STATE],
+    cursors: Annotated[Any, CURSOR],
+    moves: Moves,
+    shapes: Annotated[Any, SHAPE],
+    lines: Annotated[Any, LINE],
+    values: NDArray[np.float64],
+    row: int,
+    lines_before: int,
 ) -> tuple[int, int]:
     """Run `lines` from `row` on. Returns the outcome, and the row that it concerns.
 

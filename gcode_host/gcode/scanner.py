@@ -5,11 +5,12 @@ The shape of any other line is its first word, so that free text cannot fill the
 The scanner does not know what a shape means. The grammar says that, once for each shape.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kinematics.jit import inlined, kernel
+from kinematics.jit import READ_ONLY, inlined, kernel
 
 LINE = np.dtype([("number", "i4"), ("start", "i4"), ("end", "i4"), ("shape", "i4"), ("first_value", "i4")])
 
@@ -225,7 +226,12 @@ def _starts_words(text: Any, place: int) -> bool:
 
 
 @kernel
-def scan(text: Any, digests: Any, lines: Any, values: Any) -> tuple[int, int]:
+def scan(
+    text: Annotated[NDArray[np.uint8], READ_ONLY],
+    digests: NDArray[np.int64],
+    lines: Annotated[Any, LINE],
+    values: NDArray[np.float64],
+) -> tuple[int, int]:
     """Fill a row of `lines` for each line that is not blank. Returns the counts of rows and of all lines.
 
     `text` ends in a newline. `lines` needs a row for every two bytes, and `values` one for each.

@@ -210,6 +210,8 @@ def grammar() -> lark.Lark:
         start=["line", "words", "parameters", "loose_words", "message"],
         g_regex_flags=re.ASCII,
         maybe_placeholders=False,
+        # Building the tables is a twentieth of a command's start. Lark ignores a cache that it cannot use.
+        cache=str(Path(__file__).with_name("__pycache__") / "gcode.lark.tables"),
     )
 
 
