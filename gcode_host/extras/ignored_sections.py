@@ -7,10 +7,8 @@ from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.syntax import Command
 
 if TYPE_CHECKING:
-    from gcode_host.printer.machinery import Machinery
-
-if TYPE_CHECKING:
     from gcode_host.printer.hardware.setup import Planner
+    from gcode_host.printer.machinery import Machinery
 
 
 def install(interpreter: Interpreter) -> None:

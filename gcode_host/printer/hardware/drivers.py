@@ -137,7 +137,7 @@ class Driver:
 
     def check(self, may_have_reset: bool = False) -> None:
         """Raise the driver's fault, if it has one. This waits."""
-        if not (may_have_reset and self.read_register(tmc.GSTAT) & _GSTAT_RESET):
+        if not (may_have_reset and self._wait_for(self._read_flags()) & _GSTAT_RESET):
             self._wait_for(self._check())
 
     def answers(self) -> bool:

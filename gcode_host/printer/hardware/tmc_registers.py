@@ -105,7 +105,8 @@ class Registers:
             misses = {}
             for vsense in (1, 0):  # The sensitive range has finer steps, so it wins unless it falls short.
                 self.fields["vsense"] = vsense
-                misses[vsense] = abs(run_a - self._current_a(self._scale(run_a)))
+                miss_a = abs(run_a - self._current_a(self._scale(run_a)))
+                misses[vsense] = round(miss_a, 9)  # Both ranges can give the very same current.
                 if run_a <= self._full_scale_a():
                     break
             self.fields["vsense"] = min(misses, key=misses.__getitem__)

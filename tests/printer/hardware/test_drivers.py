@@ -40,6 +40,7 @@ def test_the_crc_of_a_well_known_datagram():
             "stealthchop_threshold: 250\ndriver_SGTHRS: 77",
             {0x00: 0x1C0, 0x10: 0x81C0F, 0x13: 0x26, 0x40: 77, 0x6C: 0x14030053, 0x70: 0xC80D0E24},
         ),
+        ("[tmc2209 stepper_a]\nuart_pin: PC0\nrun_current: 1.0", {0x10: 0x81F1F, 0x6C: 0x14030053}),
         (
             "[tmc2208 stepper_a]\nuart_pin: PC0\nrun_current: 1.3\ninterpolate: false",
             {0x00: 0x1C4, 0x10: 0x81717, 0x11: 0x14, 0x13: 0xFFFFF, 0x6C: 0x4010053},
