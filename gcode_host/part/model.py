@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from gcode_host.motion.geometry import delta_of
@@ -22,16 +23,25 @@ _LEAST_STEP_MM = 1.25
 _UNDER_ALL_MM = -1e6
 
 
+class Envelope(Struct, frozen=True):
+    """A cylinder round every bead, even one that was laid in the air. It is what a journal keeps."""
+
+    top_mm: float = -math.inf
+    radius_mm: float = 0.0
+
+
 class Part:
     """Coordinates are those of moves: the machine's, before any mesh."""
 
-    def __init__(self, machine: Machine, head: Head = Head()) -> None:  # noqa: B008 (immutable)
+    def __init__(self, machine: Machine, head: Head | None = None, earlier: Envelope | None = None) -> None:
+        """`earlier` is what was printed before this model began, and counts as solid."""
+        self._earlier = earlier or Envelope()
         half = int(min(max(machine.motion.print_radius_mm + 50, _LEAST_HALF_MM), _MOST_HALF_MM))
         # Pages that are never written cost nothing.
         self._cells = np.zeros((2 * half, 2 * half), CELL)
         self._spots = np.zeros((2 * half // SPOT_CELLS + 1,) * 2, SPOT)
         self._obstacles = np.zeros((2 * half // TILE_CELLS + 1) ** 2, OBSTACLE)
-        self._surveys = np.array([(0, 0, *head)], SURVEY)
+        self._surveys = np.array([(0, 0, *(head or Head()))], SURVEY)
         self._towers = delta_of(machine).towers
         self._all_beads = np.zeros(1, BEADS)
         self._beads: Any = self._all_beads[0]
@@ -40,7 +50,10 @@ class Part:
         self._touch_mm = 1.1 * nozzle_mm  # no layer is thicker than the nozzle is wide
         beads["step_mm"] = max(_LEAST_STEP_MM, 2 * nozzle_mm)
         beads["thin_e_per_mm"] = 2 * nozzle_mm**2 / extruder.filament_area_mm2 if extruder else math.inf
-        beads["highest_mm"], beads["end_mm"], beads["first_layer_mm"] = -math.inf, math.nan, math.inf
+        beads["highest_mm"] = self._earlier.top_mm
+        beads["radius_mm2"] = self._earlier.radius_mm**2
+        beads["end_mm"] = math.nan
+        beads["first_layer_mm"] = math.inf
         beads["low_cell"] = 2 * half
 
     @property
@@ -49,12 +62,15 @@ class Part:
 
     @property
     def top_mm(self) -> float:
-        """With `radius_mm`, a cylinder round every bead, even one that was laid in the air."""
         return float(self._beads["highest_mm"])
 
     @property
     def radius_mm(self) -> float:
         return math.sqrt(self._beads["radius_mm2"])
+
+    @property
+    def envelope(self) -> Envelope:
+        return Envelope(self.top_mm, self.radius_mm)
 
     def grow(self, moves: Moves) -> Contacts:
         """Add what these moves lay down. Returns a `CONTACT` for each that touches what was there before."""
@@ -67,7 +83,8 @@ class Part:
         moves["end_mm"][0, :3] = end_mm[X], end_mm[Y], _UNDER_ALL_MM
         contacts = np.zeros(1, CONTACT)
         self._follow(moves, contacts)
-        return float(contacts["clear_mm"][0])
+        is_mapped = self.top_mm <= self._beads["top_mm"] and self._earlier == Envelope()
+        return float(contacts["clear_mm"][0]) if is_mapped else max(self.top_mm, 0.0)
 
     def printed_in_air(self) -> tuple[Any, Any]:
         """At the job's end: the first `STRETCH` before anything stood on the bed, and after, or None."""

@@ -8,16 +8,18 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import Struct
 
 from gcode_host.motion.limits import Limits
 from gcode_host.motion.mesh import uncorrected_z
 from gcode_host.motion.moves import MOVE, Chunk, E, Moves, X, Y, Z
 from gcode_host.motion.timeline import Point
+from gcode_host.part import Head, Part
 from gcode_host.printer.player import Player
 
 BY_PAUSE = -1.0  # the `span` of a move whose filament is made good before the job goes on
 LIFT_MM = 10.0
+# Larger than any printer's, since nobody has checked the printer's own moves against the real one.
+ANY_HEAD = Head(70.0, 1.0, 70.0, 1.0, 90.0)
 _APPROACH_MM = 2.0
 _UNDER_DOME_MM = 0.05
 _PARK_CLEARANCE_MM = 15.0
@@ -28,23 +30,6 @@ _SPEED_MM_S = 100.0
 _ACCEL_MM_S2 = 1000.0
 _FILAMENT_MM_S = 25.0
 _SAME_MM = 1e-6
-
-
-class Part(Struct):
-    """A cylinder round all that has been printed."""
-
-    top_mm: float = -math.inf
-    radius_mm: float = 0.0
-
-    @property
-    def exists(self) -> bool:
-        return self.top_mm > -math.inf
-
-    def grow(self, moves: Moves) -> None:
-        ends_mm = moves["end_mm"][lays_bead(moves)]
-        if len(ends_mm):
-            self.top_mm = max(self.top_mm, float(ends_mm[:, Z].max()))
-            self.radius_mm = max(self.radius_mm, float(np.hypot(ends_mm[:, X], ends_mm[:, Y]).max()))
 
 
 def lays_bead(moves: Moves) -> np.ndarray:
@@ -60,13 +45,12 @@ def lift(player: Player, part: Part) -> None:
 
 
 def park(player: Player, part: Part) -> None:
-    """Lift, and go beside the part if there is room for that above it."""
+    """Lift, and go beside the part by a way that the whole head clears, if there is one."""
     lift(player, part)
     limits, here = player.timeline.limits, _nozzle_mm(player)
-    if not part.exists or here[Z] < part.top_mm + _APPROACH_MM:
-        return
-    for spot in _park_spots(limits, here, part):
-        if not limits.inspect(_moves(limits, [here, spot])):
+    for spot in _park_spots(limits, here, part) if part.exists else ():
+        is_clear = part.clear_height_mm(here, spot) + _APPROACH_MM <= here[Z]
+        if is_clear and not limits.inspect(_moves(limits, [here, spot])):
             _go(player, [here, spot])
             return
 

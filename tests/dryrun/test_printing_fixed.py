@@ -1,5 +1,7 @@
 """Fixes and allowances on the live printer."""
 
+import math
+
 import pytest
 
 from gcode_host import api
@@ -44,3 +46,24 @@ def test_a_simulated_print_waits_for_the_timer_that_finishes_its_start():
     result = api.print_job(JobSource.from_text(SOAKED_JOB), machine(TIMERS), simulate=True)
     assert (result.outcome, result.simulated.violations) == ("complete", [])
     assert result.simulated.filament_mm == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(("tall_y", "parks"), [(0, True), (45, False)])
+def test_under_the_dome_it_parks_only_where_the_head_clears_a_taller_object(tall_y, parks):
+    class Owner(api.Attendant):
+        def attach(self, printer):
+            printer.loop.call_every(1, lambda: printer.job.is_paused and printer.is_idle and look(printer))
+
+    def look(printer):
+        places.append(world.nozzle_mm)
+        printer.resume()
+
+    places, world = [], World(machine())
+    tall = tower_of(square(0, tall_y, 2), [343 + z for z in LAYERS]).replace("E0.05", "E0.2")
+    low = tower_of(square(0, 100, 2), [330, 330.4, 330.8]).replace("E0.05", "E0.2")
+    job = f"{START}{tall}G1 Y{tall_y + 9}\nG1 Z330\nG1 Y100\n{low}PAUSE\nG1 Z332\n{END}"
+    result = printing.print_job(
+        JobSource.from_text(job), machine(), simulate=world, allow=["mid-air"], attendant=Owner()
+    )
+    assert (result.outcome, world.violations()) == ("complete", [])
+    assert (math.dist(places[0][:2], (-2, 102)) > 10) == parks

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from gcode_host.errors import HostError
 from gcode_host.extras import pause_resume
@@ -16,6 +16,7 @@ from gcode_host.gcode.session import key_of
 from gcode_host.gcode.snapshot import Snapshot, change_between, rewind, setting, snapshot, tuning_changed
 from gcode_host.gcode.state import MODES
 from gcode_host.motion.moves import Access, Barrier, Chunk, JobFault, Moves, Origin
+from gcode_host.part import Part
 from gcode_host.printer import travel
 from gcode_host.printer.job.checkpoint import Checkpoint, prepare_for_job
 from gcode_host.printer.job.job import Attempt, Job
@@ -106,7 +107,9 @@ class JobControl:
             yield from self._outlook.review(self.reader.checkpoint())
         for warning in filter(None, (caution() for caution in machinery.cautions)):
             self._console.complain(warning)
-        self._toolhead.part = replace(record.progress.part) if record else travel.Part()
+        self._toolhead.part = Part(
+            self._machinery.machine, travel.ANY_HEAD, record.progress.part if record else None
+        )
         machinery.attempt = Attempt(
             job, JobState.PAUSED if record else JobState.RETURNING, machinery.loop.now_s()
         )

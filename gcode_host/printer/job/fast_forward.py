@@ -6,7 +6,6 @@ from contextlib import closing
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from gcode_host.errors import InputError
 from gcode_host.extras import new_interpreter
@@ -24,11 +23,12 @@ from gcode_host.gcode.snapshot import (
     snapshot,
 )
 from gcode_host.motion.moves import E, Moves, Origin
+from gcode_host.part import Part
 from gcode_host.printer.job import journal_v1
 from gcode_host.printer.job.checkpoint import REHEARSAL, Checkpoint, wind
 from gcode_host.printer.job.job import Job, Times
 from gcode_host.printer.job.record import Progress, for_this_host
-from gcode_host.printer.travel import Part, lays_bead
+from gcode_host.printer.travel import lays_bead
 from machines.model import Machine
 
 # What a journal lends to a start on a layer: whatever was probed, or may have been the owner's choice.
@@ -48,7 +48,7 @@ class FastForward:
         self._interpreter = new_interpreter(
             machine, placement=job.placement, ignore=job.ignore, sink=REHEARSAL
         )
-        self._part = Part()
+        self._part = Part(machine)
         if start is not None:
             rewind(self._interpreter, start)
 
@@ -102,7 +102,7 @@ class FastForward:
         for change in changes:
             apply_change(self._interpreter, change, yields_to_job=False)
         checkpoint = Checkpoint(snapshot(self._interpreter), retracted_mm=old.retracted_mm)
-        return Progress(checkpoint, old.line, old.layer, self._part, Times(old.done_s, old.done_s))
+        return Progress(checkpoint, old.line, old.layer, self._part.envelope, Times(old.done_s, old.done_s))
 
     def _search(
         self, find: Finder, between_lines: Callable[[], None] = lambda: None, stop_line: float = math.inf
@@ -139,7 +139,7 @@ class FastForward:
     def _here(self, layer: int) -> Progress:
         here = snapshot(self._interpreter)
         done_s = self._job.motion_time_s * self._job.bytes_through(here.line) / self._job.size_bytes
-        return Progress(Checkpoint(here), here.line, layer, replace(self._part), Times(done_s, done_s))
+        return Progress(Checkpoint(here), here.line, layer, self._part.envelope, Times(done_s, done_s))
 
 
 def _first_of_line(line: int, moves: Moves) -> tuple[int, float] | None:

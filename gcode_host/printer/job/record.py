@@ -10,9 +10,9 @@ from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.gcode.session import Packed, pack
 from gcode_host.gcode.snapshot import TUNING_KEY, Change, Snapshot
 from gcode_host.gcode.state import STATE, initial_state
+from gcode_host.part import Envelope
 from gcode_host.printer.job.checkpoint import Checkpoint
 from gcode_host.printer.job.job import Job, Times
-from gcode_host.printer.travel import Part
 from kinematics.frames import Pose
 from machines.loader import fingerprint
 from machines.model import Machine
@@ -39,7 +39,7 @@ class Progress(Struct, frozen=True):
     checkpoint: Checkpoint
     line: int
     layer: int
-    part: Part
+    part: Envelope
     times: Times
 
 
@@ -74,7 +74,7 @@ def rebuild(values: dict[str, Any], machine: Machine) -> Record:
         float(since["retracted_mm"]),
         float(since["doubtful_mm"]),
     )
-    part, times = msgspec.convert(progress["part"], Part), msgspec.convert(progress["times"], Times)
+    part, times = msgspec.convert(progress["part"], Envelope), msgspec.convert(progress["times"], Times)
     start = _snapshot("start ", values, machine) if "start state" in values else None
     header = replace(msgspec.convert(values["header"], Header), start=start)
     return Record(header, Progress(checkpoint, int(progress["line"]), int(progress["layer"]), part, times))

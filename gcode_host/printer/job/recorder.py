@@ -64,7 +64,7 @@ class Recorder:
             self._show(checkpoint, move)
         if part.exists and (attempt.layer or part.top_mm > _ABOVE_PURGE_MM):
             self._write(
-                Progress(checkpoint, attempt.line, attempt.layer, replace(part), replace(attempt.times))
+                Progress(checkpoint, attempt.line, attempt.layer, part.envelope, replace(attempt.times))
             )
 
     def show_executed(self) -> None:
