@@ -1,16 +1,20 @@
 """Leaving out one object of a job."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import field
 
 from gcode_host.gcode.arguments import Arguments
+from gcode_host.gcode.events import Words
 from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.session import Settings
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import E
+
+if TYPE_CHECKING:
+    from gcode_host.printer.machinery import Machinery
 
 MAX_OBJECTS = 10_000
 _SHAPES = {"CENTER": ("[{}]", list[float]), "POLYGON": ("{}", list[list[float]])}
@@ -29,6 +33,12 @@ class Exclusion(Settings):
     is_by_commands: bool = False  # so the slicer's comments are not needed
 
 
+class EnterObject(Words, frozen=True):
+    """For a preview, which colours the path by it."""
+
+    name: str | None
+
+
 def install(interpreter: Interpreter) -> None:
     forget_objects(interpreter)
     interpreter.followers.append(partial(_enter_if_excluded, interpreter))
@@ -43,6 +53,10 @@ def install(interpreter: Interpreter) -> None:
         "EXCLUDE_OBJECT_END": _end,
         "EXCLUDE_OBJECT": _exclude,
     }
+
+
+def attach(machinery: "Machinery") -> None:
+    machinery.performers[EnterObject] = lambda _: None  # The status follows the checkpoint.
 
 
 def forget_objects(interpreter: Interpreter) -> None:
@@ -107,6 +121,7 @@ def begin_object(interpreter: Interpreter, name: str | None, is_by_command: bool
     if name and name not in interpreter.session.peek(Outlines).by_name:
         _add(interpreter, {"name": name})
     interpreter.session[Exclusion].current = name
+    interpreter.emit(EnterObject(name))
     return _follow(interpreter)
 
 

@@ -251,6 +251,20 @@ def test_colourings_have_their_legends(show):
     assert len(drawings) > 1
 
 
+def test_objects_have_their_colours_and_names(show):
+    parts = [
+        f"EXCLUDE_OBJECT_START NAME={name}\n" + tower_of(square(x, 0, 10), [0.2])
+        for name, x in (("a<b", -30), ("c", 30))
+    ]
+    page = show(START + "".join(parts))
+    page.select_option("#colouring", "object")
+    assert page.inner_text("#legend").split() == ["A<B", "C"]
+    page.click("#fit")
+    for name, x in (("A<B", -30), ("C", 30)):
+        page.mouse.click(*fitted_pixels(page, [(-40, -10), (40, 10)], np.array([x, 10])))
+        page.wait_for_selector(f"#pin >> text=mm³/s · {name}")
+
+
 @pytest.mark.parametrize("plot", ["machine", "top", "chart-c"])
 def test_zooming_in_and_back(show, plot):
     page = show(JOB)

@@ -85,8 +85,8 @@ const heights = job.towers.map((tower) => column((i) => carriageMm(tower, sample
 const flowAt = (i) => samples.speed[i] * samples.feed_ratio[i] * job.filament_area_mm2;
 
 const objectNames = [...new Set(job.objects.map(([, name]) => name))].filter((name) => name !== null);
-const objectLines = job.objects.map(([line]) => line);
-const objectAt = (i) => job.objects[firstAtLeast(objectLines, samples.line[i]) - 1]?.[1] ?? null;
+const objectTimes = job.objects.map(([time]) => time);
+const objectAt = (i) => job.objects[firstAtLeast(objectTimes, samples.time_s[i] - 0.0005) - 1]?.[1] ?? null;
 
 // Purge lines may count as layers until the slicer's own count starts again from 1.
 const ascendingLayers = samples.layer.slice();
