@@ -4,6 +4,7 @@ While the job moves, a script can only change its settings. For anything more th
 script never shares the job's motion, its modes or its interpreter.
 """
 
+import math
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
@@ -27,6 +28,7 @@ from gcode_host.printer.player import ColdExtrusion, before_fault, explain_fault
 from gcode_host.waiting import Steps, Wait, until
 
 _MOST_QUEUED_S = 30.0
+_MOST_WAIT_ON_PART_S = 3.0  # a hot nozzle that rests for longer melts its way in
 _MOST_UNPLAYED_MOVES = 50_000  # a longer macro starts to play before it has all been checked
 _REFUSALS = {
     Access.PAUSED: "That cannot be done while a job is printing. Pause it first.",
@@ -210,8 +212,13 @@ class Scripts:
             machinery.perform(placed.event)
 
     def _pass(self, barrier: Barrier) -> Steps:
+        loop = self._machinery.loop
+        leave_s = loop.now_s() + _MOST_WAIT_ON_PART_S
         with closing(self._machinery.pass_barrier(barrier)) as steps:
             for wait in steps:
+                if barrier.is_wait and loop.now_s() > leave_s and self._player.is_idle:
+                    leave_s = math.inf
+                    yield from self._control.leave_part()
                 yield Wait.OPEN if barrier.is_wait else wait
 
 

@@ -200,3 +200,15 @@ def test_a_firmware_restart_does_not_drop_a_hot_nozzle_into_the_part():
         printer.run_until(lambda: False, 5)
         assert printer.fault is None and it.world.motors["stepper_a"].is_enabled
     assert it.world.violations() == []
+
+
+@pytest.mark.parametrize("line", ["M109 S245", "M190 S90"])
+def test_a_typed_wait_for_heat_is_not_spent_on_the_part(line):
+    with bench() as it:
+        it.start()
+        it.until_fed(6)
+        answers = []
+        it.printer.submit(line, answers.append)
+        it.run_for(7)
+        assert not answers and it.world.nozzle_mm[2] > 5 and it.printer.state == "printing"
+        it.assert_finishes()

@@ -250,6 +250,10 @@ class JobControl:
         if self.state.has_job:
             self.resumer.note_pausing(moves)
 
+    def leave_part(self) -> Steps:
+        if self.state is JobState.HELD and self._toolhead.is_on_part:
+            yield from self._park()
+
     def end_line(self) -> Steps:
         """Whatever the owner's macro did or failed to do, the job is then paused and parked, or cancelled."""
         if self.state is JobState.CANCELLING:
