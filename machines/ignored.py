@@ -22,7 +22,7 @@ LED = IgnoredSection(
     {"color_data": [(0.0, 0.0, 0.0, 0.0)]},
 )
 _ACCELEROMETER = IgnoredSection(
-    "accelerometers are not read.",
+    "only the ADXL345, LIS2DW and MPU-9250 are read, on a machine with an [mcu].",
     ("ACCELEROMETER_MEASURE", "ACCELEROMETER_QUERY", "ACCELEROMETER_DEBUG_READ", "ACCELEROMETER_DEBUG_WRITE"),
 )
 _AUTOTUNE = IgnoredSection("the driver section's own settings apply.", ("AUTOTUNE_TMC",))
@@ -33,9 +33,6 @@ IGNORED_SECTIONS: dict[str, IgnoredSection] = {
     **dict.fromkeys(("display", "display_data", "display_glyph", "menu"), _DISPLAY),
     **dict.fromkeys(("pca9533", "pca9632"), LED),
     **dict.fromkeys(("adxl345", "lis2dw", "lis3dh", "mpu9250", "icm20948", "bmi160"), _ACCELEROMETER),
-    "resonance_tester": _ACCELEROMETER._replace(
-        commands=("MEASURE_AXES_NOISE", "TEST_RESONANCES", "SHAPER_CALIBRATE")
-    ),
     "angle": IgnoredSection("angle sensors are not read.", ("ANGLE_DEBUG_READ",)),
     "bed_screws": _HAND_LEVELLING,
     "screws_tilt_adjust": _HAND_LEVELLING,
@@ -48,7 +45,7 @@ IGNORED_SECTIONS: dict[str, IgnoredSection] = {
     "motor_alias": _AUTOTUNE,
     "gcode_shell_command": IgnoredSection("shell commands are never run.", ("RUN_SHELL_COMMAND",)),
     "led_effect": IgnoredSection("animations are not played.", ("SET_LED_EFFECT", "STOP_LED_EFFECTS")),
-    "shaketune": _ACCELEROMETER._replace(commands=()),
+    "shaketune": IgnoredSection("`gcode-host tune` draws its own graphs."),
     # Kalico
     "danger_options": IgnoredSection(
         "it changes another host's log, timing and guards. Every guard stays on."

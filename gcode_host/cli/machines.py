@@ -148,6 +148,7 @@ def _facts(machine: Machine) -> Iterator[tuple[str, str]]:
         "Probe",
         f"{machine.probe.section}, Z offset {machine.probe.z_offset_mm:g} mm" if machine.probe else "",
     )
+    yield "Accelerometers", ", ".join(machine.accelerometers)
     yield "Corrections", "; ".join(_corrections(machine))
     yield "Macros", ", ".join(sorted(machine.macros))
 

@@ -23,7 +23,7 @@ _SEARCH_MM = 2.0  # below where the bed is expected
 _ATTEMPTS = 3
 _PROGRESS_STEPS = 10
 _HAND_WAIT_S, _HAND_POLL_S, _HANDS_OFF_S = 60.0, 0.1, 5.0
-_RELAYED = ("Warning:", "The probe is corrected", "The correction for")
+RELAYED = ("Warning:", "The probe is corrected", "The correction for")
 
 
 def require_own_file(machine: Machine) -> None:
@@ -47,7 +47,7 @@ def expand_step(line: str) -> str:
     return f"TESTZ Z={line.strip()}" if _STEP.fullmatch(line.strip()) else line
 
 
-def follow(printer: Printer) -> None:
+def follow(printer: Printer, relayed: tuple[str, ...] = RELAYED) -> None:
     """Show progress and warnings in place of the console's talk."""
     shown = ("", -1)
 
@@ -57,7 +57,7 @@ def follow(printer: Printer) -> None:
             show(f"  {activity}: {share_done:.0%}", err=True)
 
     def relay(line: str) -> None:
-        if line.removeprefix("// ").startswith(_RELAYED):
+        if line.removeprefix("// ").startswith(relayed):
             show(line, err=True)
 
     printer.calibrator.log.draws_pictures = False

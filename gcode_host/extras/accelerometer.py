@@ -33,12 +33,23 @@ class AccessRegister(Measure, frozen=True):
 
 
 def install(interpreter: Interpreter) -> None:
+    machine = interpreter.machine
+    if "ACCELEROMETER_QUERY" in machine.ignored_commands and not machine.accelerometers:
+        return
     interpreter.handlers |= {
         "ACCELEROMETER_QUERY": _query,
         "ACCELEROMETER_MEASURE": _measure,
         "ACCELEROMETER_DEBUG_READ": _read,
         "ACCELEROMETER_DEBUG_WRITE": _write,
     }
+
+
+def unusable(machine: Machine, command: Command, *kinds: str) -> Refusal:
+    """A section that is there, but was set aside, is named with the reason."""
+    for remark in machine.ignored:
+        if remark.section.split()[0] in kinds and remark.option is None:
+            return Refusal("unsupported", f"{command.name} is not available: {remark}")
+    return missing_section(command, kinds[0])
 
 
 def section_named(machine: Machine, command: Command, name: str) -> str:
@@ -62,7 +73,7 @@ def file_suffix(command: Command, arguments: Arguments) -> str:
 def _chosen(interpreter: Interpreter, command: Command, arguments: Arguments) -> str:
     fitted = interpreter.machine.accelerometers
     if not fitted:
-        raise missing_section(command, "adxl345")
+        raise unusable(interpreter.machine, command, "adxl345", "lis2dw", "mpu9250")
     unnamed = [section for section, config in fitted.items() if config.name == config.chip]
     if "CHIP" not in arguments and (unnamed or len(fitted) == 1):
         return (unnamed or list(fitted))[0]

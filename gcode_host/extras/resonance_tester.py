@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gcode_host.extras.accelerometer import Measure, file_suffix, section_named
+from gcode_host.extras.accelerometer import Measure, file_suffix, section_named, unusable
 from gcode_host.extras.configfile import Finding, report
 from gcode_host.extras.probing.steps import go_to_height, number_list, require_ready
-from gcode_host.gcode.arguments import Arguments, missing_section
+from gcode_host.gcode.arguments import Arguments
 from gcode_host.gcode.interpreter import Chunks, ChunksThen, Interpreter
 from gcode_host.gcode.syntax import Command, Refusal
 from gcode_host.motion.moves import Access
@@ -86,7 +86,7 @@ def chips_for(tester: ResonanceTester, direction: Point) -> list[str]:
 
 def _tester(interpreter: Interpreter, command: Command) -> ResonanceTester:
     if interpreter.machine.resonance_tester is None:
-        raise missing_section(command, "resonance_tester")
+        raise unusable(interpreter.machine, command, "resonance_tester")
     return interpreter.machine.resonance_tester
 
 

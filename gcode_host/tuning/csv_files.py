@@ -43,10 +43,10 @@ def read_responses(path: Path) -> dict[str, Spectrum]:
 
 
 def _responses(file: TextIO) -> Iterator[tuple[str, Spectrum]]:
-    names = _header(file)
-    keys = [name.lower() for name in names]
+    names, delimiter = _header(file)
+    keys = [_key(name) for name in names]
     if set(_RAW_COLUMNS) <= set(keys):
-        table = _numbers(file, [keys.index(name) for name in _RAW_COLUMNS])
+        table = _numbers(file, delimiter, [keys.index(name) for name in _RAW_COLUMNS])
         yield "", spectrum_of(Recording(table[:, 0], table[:, 1:])).response()
         return
     measured = list(takewhile(lambda name: name and not _SHAPER_COLUMN.fullmatch(name), names))
@@ -56,7 +56,7 @@ def _responses(file: TextIO) -> Iterator[tuple[str, Spectrum]]:
         columns = {f"{name} ({column})": column for column, name in enumerate(measured) if column}
     else:
         raise InputError(f"after freq it needs the column psd_xyz, or 1 to {MAX_SPECTRA} named spectra")
-    frequencies_hz, *densities = _numbers(file, [keys.index("freq"), *columns.values()]).T
+    frequencies_hz, *densities = _numbers(file, delimiter, [keys.index("freq"), *columns.values()]).T
     if (np.diff(frequencies_hz) <= 0).any() or frequencies_hz[0] < 0 or np.min(densities) < 0:
         raise InputError("its frequencies must rise from row to row, and no value may be negative")
     has_shapers = any(map(_SHAPER_COLUMN.fullmatch, names))  # Such a file holds responses already.
@@ -65,23 +65,30 @@ def _responses(file: TextIO) -> Iterator[tuple[str, Spectrum]]:
         yield name, spectrum if has_shapers else spectrum.response()
 
 
-def _header(file: TextIO) -> list[str]:
+def _key(name: str) -> str:
+    return name.lower().replace(" ", "_")
+
+
+def _header(file: TextIO) -> tuple[list[str], str]:
+    """The columns' names, and what separates them: a spreadsheet may have changed that."""
     for _ in range(_MOST_LINES_ABOVE_HEADER):
-        names = [name.strip("# \t") for name in next(csv.reader([file.readline(1 << 16)]), [])]
-        keys = {name.lower() for name in names}
+        line = file.readline(1 << 16)
+        delimiter = max(",;\t", key=line.count)
+        names = [name.strip("# \t") for name in next(csv.reader([line], delimiter=delimiter), [])]
+        keys = set(map(_key, names))
         if "freq" in keys or keys.issuperset(_RAW_COLUMNS):
-            return names
+            return names, delimiter
     raise InputError(
         f"it has no header such as '#{','.join(_RAW_COLUMNS)}' or 'freq,{','.join(_AXIS_COLUMNS)}'. "
-        "It must be UTF-8 text with commas between the columns, as Klipper writes it"
+        "It must be UTF-8 text, as Klipper writes it"
     )
 
 
-def _numbers(file: TextIO, columns: list[int]) -> Floats:
-    rows = (line for line in file if line.strip(", \t\n"))
+def _numbers(file: TextIO, delimiter: str, columns: list[int]) -> Floats:
+    rows = (line for line in file if line.strip(",; \t\n"))
     try:
         with warnings.catch_warnings(action="ignore"):  # NumPy's, of an empty table
-            table = np.loadtxt(rows, delimiter=",", quotechar='"', usecols=columns, ndmin=2)
+            table = np.loadtxt(rows, delimiter=delimiter, quotechar='"', usecols=columns, ndmin=2)
     except ValueError as error:
         raise InputError(f"below the header: {str(error)[:200]}") from None
     if not len(table) or not (np.abs(table) < _LARGEST_VALUE).all():

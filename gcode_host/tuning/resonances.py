@@ -61,7 +61,7 @@ def analyse(
     elif len(towers_hz) == 3:
         advice.append("No tower stands out from the other two.")
     if lost := sum(each.lost_samples for each in measurements):
-        advice.append(f"{lost:,} samples were lost on the way, and bridged.")
+        advice.append(f"{lost:,} samples were lost on the way. The gaps were bridged.")
     peaks = _distinct_peaks_hz(sweeps)
     return ResonanceResult(
         title="Resonances",

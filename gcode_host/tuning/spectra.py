@@ -52,7 +52,7 @@ def spectrum_of(recording: Recording, drive_hz: Callable[[Floats], Floats] | Non
     """Welch's method: the mean power of overlapping windows.
 
     Given the frequency of the shaking at each time, a window counts only near that frequency. This leaves out
-    most of the noise of fans and of the steps themselves.
+    most of the noise of fans and of the steps themselves; the ripple that remains is smoothed.
     """
     rate_hz, samples = _evenly_spaced(recording)
     size = 2 ** math.ceil(math.log2(max(rate_hz * _LEAST_WINDOW_S, 2 * _HOPS_PER_WINDOW)))
@@ -71,6 +71,8 @@ def spectrum_of(recording: Recording, drive_hz: Callable[[Floats], Floats] | Non
             off_hz = frequencies_hz - drive_hz(middles_s[first : first + _WINDOWS_AT_ONCE])[:, None]
             amplitudes *= np.abs(off_hz) < _NEAR_DRIVE_HZ
         power += (amplitudes.real**2 + amplitudes.imag**2).sum(axis=1)
+    if drive_hz:
+        power[:, 1:-1] = (power[:, :-2] + 2 * power[:, 1:-1] + power[:, 2:]) / 4
     power[:, 1:-1] *= 2  # for the negative frequencies
     by_axis = power.T / (count * rate_hz * (taper @ taper))
     return Spectrum(frequencies_hz, by_axis.sum(axis=1), by_axis)

@@ -72,7 +72,7 @@ def conclude(machine: Machine, trials: Sequence[Trial], shaper_accel_mm_s2: floa
     clean = [trial for trial in trials if not trial.lost_full_steps]
     setting = f"{last.speed_mm_s:,.0f} mm/s and {last.accel_mm_s2:,.0f} mm/s²"
     if last.lost_full_steps:
-        advice = [f"Tower {' and '.join(last.lost_full_steps)} lost steps at {setting}."]
+        advice = [f"Steps were lost at {setting}, by tower {', '.join(last.lost_full_steps)}."]
     else:
         advice = [f"No step was lost up to {setting}, where the test ends."]
     if not clean:
@@ -82,7 +82,9 @@ def conclude(machine: Machine, trials: Sequence[Trial], shaper_accel_mm_s2: floa
         return SpeedResult(
             title="Speed", values=[], advice=advice, trials=list(trials), max_velocity=None, max_accel=None
         )
-    speed_mm_s = _rounded_down(MARGIN * clean[-1].speed_mm_s)
+    # If the board kept the speed from rising, the acceleration alone made the motors slip.
+    is_speed_to_blame = last.speed_mm_s > clean[-1].speed_mm_s or not last.lost_full_steps
+    speed_mm_s = _rounded_down(clean[-1].speed_mm_s * (MARGIN if is_speed_to_blame else 1))
     accel_mm_s2 = _rounded_down(MARGIN * clean[-1].accel_mm_s2)
     if not last.lost_full_steps:
         speed_mm_s = max(speed_mm_s, motion.max_velocity_mm_s)

@@ -166,3 +166,9 @@ def test_check_follows_a_test_without_a_printer(tmp_path):
     job = tmp_path / "job.gcode"
     job.write_text("G28\nACCELEROMETER_QUERY\nSHAPER_CALIBRATE\nTEST_RESONANCES AXIS=X POINT=130,0,20\n")
     assert [fault.line for fault in api.check(job, config(tmp_path)).faults] == [4]
+
+
+def test_a_chip_that_is_not_read_does_not_hide_one_that_is(tmp_path):
+    with running(config(tmp_path, ADXL + "[lis3dh other]\ncs_pin: PL2\n")) as (printer, _, said):
+        printer.execute("ACCELEROMETER_QUERY")
+    assert any("accelerometer values" in line for line in said)

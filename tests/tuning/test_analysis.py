@@ -94,6 +94,7 @@ def test_each_kind_of_file_gives_the_same_response(tmp_path):
     write_spectra(tmp_path / "two-shaped.csv", {"a": spectrum.response(), "b": spectrum.response()}, shapers)
     older = (tmp_path / "shaped.csv").read_text().replace(",shapers:", "").replace(",,", ",")
     (tmp_path / "older.csv").write_text("\ufeffA title\n\n" + older.upper() + ",,,\n", newline="\r\n")
+    (tmp_path / "sheet.csv").write_text(older.replace(",", ";").replace("psd_", "Psd "))
     for path in tmp_path.iterdir():
         responses = read_responses(path).values()
         assert len(responses) == (2 if path.name.startswith("two") else 1)
@@ -105,7 +106,7 @@ def test_each_kind_of_file_gives_the_same_response(tmp_path):
     ("text", "cause"),
     [
         ("", "no header"),
-        ("freq;psd_xyz\n1;2\n", "commas"),
+        ("freq;psd_xyz\n1,5;2\n", "'1,5'"),
         ("freq,psd_xyz\n", "rows of finite"),
         ("freq,psd_xyz\n1,2\n2,nan\n", "rows of finite"),
         ("freq,psd_xyz\n1,2\n2,x\n", "'x'"),

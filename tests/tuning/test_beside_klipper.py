@@ -154,5 +154,6 @@ def test_two_hundred_simulated_printers(klipper):
     for name, values in table.items():
         print(f"{name}: least, median, most {np.percentile(values, (0, 50, 100)).round(4)}")
     print("halved:", {name: np.mean(table[name] <= 0.5) for name in ("ratio, equal", "ratio")})
+    print("peaks off by 1 Hz or more:", np.sum(table["peak miss (Hz)"] >= 1))
     assert table["peak miss (Hz)"].max() < 1
     assert table["ours"].max() < 0.03

@@ -190,7 +190,7 @@ def _tune_resonances(workshop: Workshop) -> None:
 def _tune_speed(workshop: Workshop) -> None:
     machine, trials = workshop.machine, list[Trial]()
     rungs, (start_mm, *path_mm) = speed.ladder(machine), speed.pattern_mm(machine).tolist()
-    with workshop.connected(speed.unleashed(machine)) as session:
+    with workshop.connected(speed.unleashed(machine), relayed=()) as session:
         printer = session.printer
         session.confirm(
             "The effector will move faster and faster, until a motor slips with a bang. Clear the bed."

@@ -66,12 +66,15 @@ class Workshop:
         self._owner: Owner = StandIn(world) if world else Person()
 
     @contextmanager
-    def connected(self, machine: Machine | None = None) -> Iterator[Session]:
+    def connected(
+        self, machine: Machine | None = None, relayed: tuple[str, ...] = measuring.RELAYED
+    ) -> Iterator[Session]:
         """For one stage. It ends at home, and what it found is kept."""
         with (
             open_printer(machine or self.machine, self._port, self._world or False, speed=None) as printer,
             handling_signals(printer) as signals,
         ):
+            measuring.follow(printer, relayed)
             self._prepare(printer)
             try:
                 yield Session(printer, signals, self._owner)
@@ -115,7 +118,6 @@ class Workshop:
     def _prepare(self, printer: Printer) -> None:
         """Start-up code may have loaded a mesh or set an offset."""
         interpreter = printer.interpreter
-        measuring.follow(printer)
         interpreter.handlers |= {name: interpreter.builtins[name] for name in _BUILT_IN}
         printer.calibrator.tilt = self.tilt or printer.calibrator.tilt
         lines = ["G90", "G21", "M220 S100", "SET_GCODE_OFFSET X=0 Y=0 Z=0"]

@@ -108,7 +108,7 @@ class Homing:
                     f"({distance_mm:.2f} mm) too {'low' if full_steps > 0 else 'high'}"
                 )
         return (
-            f"Steps were lost since the last homing: {' and '.join(losses)}. Whatever was printed meanwhile "
+            f"Steps were lost since the last homing: {'; '.join(losses)}. Whatever was printed meanwhile "
             "has shifted. Look for a collision or a loose pulley, or run `gcode-host tune speed`."
         )
 
