@@ -14,6 +14,7 @@ from gcode_host.tuning.csv_files import read_responses
 from gcode_host.tuning.sampling import Tally, timed
 from gcode_host.tuning.spectra import peaks_hz
 from tests.printer.calibration.support import running, write_config
+from tests.printer.support import END, START, bench, rings
 
 OWN_BOARD = "[mcu stick]\nserial: /dev/serial/by-id/usb-Klipper_rp2040_1\n"
 ADXL = "[adxl345]\ncs_pin: PL0\n"
@@ -172,3 +173,44 @@ def test_a_chip_that_is_not_read_does_not_hide_one_that_is(tmp_path):
     with running(config(tmp_path, ADXL + "[lis3dh other]\ncs_pin: PL2\n")) as (printer, _, said):
         printer.execute("ACCELEROMETER_QUERY")
     assert any("accelerometer values" in line for line in said)
+
+
+def test_a_print_goes_on_through_a_pause_and_the_loss_of_the_board_that_records_it():
+    tester = "[resonance_tester]\naccel_chip: adxl345\nprobe_points: 0, 0, 20\n"
+    with bench(ON_STICK + tester) as it:
+        it.start(rings(2, start=START + "ACCELEROMETER_MEASURE\n", end=END + "G28\n"))
+        it.until_fed(1)
+        it.printer.execute("GET_POSITION\nPAUSE")
+        with pytest.raises(HostError, match="during a job"):
+            it.printer.execute("TEST_RESONANCES AXIS=X")
+        it.printer.execute("RESUME")
+        it.until_fed(3)
+        it.world.boards["stick"].cut_power(1e6)
+        it.assert_finishes()
+        assert it.has_said("mcu: stepper_a") and not it.has_said("Steps were lost")
+        with pytest.raises(HostError, match="fell silent"):
+            it.printer.execute("ACCELEROMETER_MEASURE")
+
+
+def test_a_recording_does_not_outlive_a_fault():
+    with bench(ADXL) as it:
+        it.start(rings(2, start=START + "ACCELEROMETER_MEASURE\n"))
+        it.until_fed(1)
+        it.world.stall_host(5)
+        it.assert_finishes(within_s=1)
+        with pytest.raises(HostError, match="had a fault"):
+            it.printer.execute("ACCELEROMETER_MEASURE")
+        it.printer.execute("ACCELEROMETER_QUERY")
+
+
+def test_a_stall_while_shaking_asks_for_homing_and_harms_nothing(tmp_path):
+    with running(config(tmp_path)) as (printer, world, _):
+        printer.execute("G28\nG1 Z20 F6000\nM400")
+        world.at(world.now_s() + 5, lambda: world.stall_host(3))
+        with pytest.raises(HostError, match="stalled"):
+            printer.execute("TEST_RESONANCES AXIS=X")
+        printer.run_until(lambda: False, 5)
+        with pytest.raises(HostError, match="homed"):
+            printer.execute("G1 X5")
+        printer.execute("G28\nG1 X5 Z30 F6000\nM400")
+        assert world.nozzle_mm == pytest.approx((5, 0, 30), abs=0.02)

@@ -23,6 +23,7 @@ from gcode_host.tuning.spectra import Spectrum
 from gcode_host.tuning.tilt import fit_tilt, save_tilt, tilt_path
 from machines import load_machine
 from tests.printer.calibration.support import running, write_config
+from tests.printer.support import END, bench, rings
 
 IS_LONG = bool(os.environ.get("GCODE_HOST_LONG_TESTS"))
 long = pytest.mark.skipif(not IS_LONG, reason="GCODE_HOST_LONG_TESTS is not set")
@@ -252,3 +253,12 @@ def test_the_survey_finds_a_loose_belt_and_saves_one_shaper(tmp_path, monkeypatc
     assert found["odd_tower"] == "b" and found["shaper"]["vibration"] < found["centre_only"]["vibration"]
     shaper = load_machine(path).input_shaper
     assert shaper.x == shaper.y and shaper.x.frequency_hz == found["shaper_freq"]
+
+
+def test_a_jobs_closing_g28_tells_that_it_shifted():
+    with bench() as it:
+        job = it.start(rings(1, end=END + "G28\n"))
+        it.until_fed(1)
+        it.world.motors["stepper_c"].slip(4)
+        it.until(lambda: job.outcome)
+        assert it.has_said("carriage c was 4.0 full steps (0.80 mm) too high")

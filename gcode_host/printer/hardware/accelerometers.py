@@ -75,6 +75,7 @@ class Sensor:
             self._send_write(*chip.start)
         self._forget()
         self._timer = loop.call_every(_TALLY_S, self._ask_status)
+        self._boards.on_fault.append(self._break_off)
         if not self._boards.wait_until(lambda: self._tallies, 2 * _LONGEST_SILENCE_S):
             raise self._error("it sends no samples")
 
@@ -84,6 +85,8 @@ class Sensor:
             return
         self._timer.cancel()
         self._timer = None
+        # A new list, since a fault may be walking the old one.
+        self._boards.on_fault = [each for each in self._boards.on_fault if each != self._break_off]
         if self._board.is_running:
             self._send_query(0)
             for register, value in self._chip.stop:
@@ -91,6 +94,8 @@ class Sensor:
 
     def finish(self, from_print_s: float) -> Recording:
         """Stop, and give the samples from a time until now."""
+        if not self.is_measuring:
+            raise self._error("the printer had a fault during the measurement", "Measure again.")
         until_print_s = self._boards.now_print_s()
         self._boards.wait_until(
             lambda: self._tallies[-1].print_s > until_print_s + _TALLY_S, _LONGEST_SILENCE_S
@@ -149,6 +154,10 @@ class Sensor:
 
     def _error(self, problem: str, advice: str = "Check its cable and its pins.") -> SensorError:
         return SensorError(f"[{self.config.section}] cannot be read: {problem}. {advice}")
+
+    def _break_off(self, fault: HardwareFault) -> None:
+        """A shutdown ends the stream, and the count of samples would then mislead."""
+        self.stop()
 
     def _forget(self) -> None:
         self._data = bytearray()
