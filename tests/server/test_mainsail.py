@@ -22,7 +22,7 @@ from tests.server.test_moonraker import (
 )
 
 MAINSAIL = os.environ.get("GCODE_HOST_MAINSAIL")
-LEDS = "[neopixel ring]\npin: PH6\nchain_count: 4\n[led lamp]\nwhite_pin: PB5\n"
+LEDS = "[neopixel ring]\npin: PG5\nchain_count: 4\n[led lamp]\nwhite_pin: PB5\n"
 
 
 def outline(name, x):
