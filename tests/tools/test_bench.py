@@ -5,10 +5,12 @@ import sys
 import numpy as np
 import pytest
 
+from gcode_host.cli import COMMANDS
 from gcode_host.protocol.frames import encode_frame
 from gcode_host.sim.dictionary import simulated_dictionary
 from machines import load_machine
 from tests.rig.support import RIG_CFG
+from tools.bench.commands import job_commands, other_commands
 from tools.bench.path import job_path, nozzle_mm, path_error
 from tools.bench.process import run
 from tools.bench.stream import read_motors
@@ -64,3 +66,8 @@ def test_peak_memory_is_the_childs_own(tmp_path):
     large = run([sys.executable, "-S", "-c", "print(len(b'x' * 2**26))"], tmp_path / "log")
     assert small.exit_status == 3 and small.peak_mb < 30 < 64 < large.peak_mb
     assert (tmp_path / "log").read_text() == f"{2**26}\n"
+
+
+def test_every_command_is_timed(tmp_path):
+    timed = {**job_commands(tmp_path / "job", RIG_CFG, tmp_path), **other_commands(RIG_CFG, tmp_path)}
+    assert set(COMMANDS) - {arguments[0] for arguments in timed.values()} == {"serve"}  # which is on the rig

@@ -31,6 +31,7 @@ def job_commands(job: Path, config: Path, folder: Path) -> dict[str, Command]:
     on_machine = (job, "--machine", config)
     return {
         "check": ("check", *on_machine),
+        "check --fix": ("check", *on_machine, "--shift", "100,0", "--fix", "-o", folder / "fixed.gcode"),
         "compile": ("compile", *on_machine, "-o", folder / "stream"),
         **{
             f"preview {kind}": ("preview", *on_machine, "-o", folder / f"preview.{kind}")
@@ -52,6 +53,14 @@ def other_commands(config: Path, folder: Path) -> dict[str, Command]:
         "ik": ("ik", "--machine", config, "10", "20", "30"),
         "fk": ("fk", "--machine", config, "300", "310", "320"),
         "console --simulate": ("console", "--machine", config, "--simulate"),
+        "tune --simulate": (
+            "tune",
+            "--machine",
+            folder / "probe.cfg",
+            "--simulate",
+            "-o",
+            folder / "tuned.html",
+        ),
         "calibrate --simulate": (
             "calibrate",
             "--machine",
