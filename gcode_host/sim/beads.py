@@ -24,6 +24,7 @@ _ASIDE_MM = 0.35  # marks are about 0.2 mm apart
 _HEIGHT_MM = 0.03  # two steps of a carriage
 _HEIGHT_WEIGHT = 3.0  # so that a bead is matched in its own layer
 _REACH_MM = 1.0
+_TAIL_S = 0.05  # in which pressure advance draws back, though the bead goes on
 _PIECE_MM = 2.0
 _BLOCK_ROWS = 256
 _SPEED_ERROR_SHARE = 0.1
@@ -53,7 +54,7 @@ class Flaw(NamedTuple):
 
 
 class Beads(NamedTuple):
-    """A row for each mark of a trail at which plastic left the nozzle."""
+    """A row for each mark of a trail at which plastic left the nozzle, or just had."""
 
     at_s: Floats
     position_mm: Floats
@@ -62,9 +63,11 @@ class Beads(NamedTuple):
     @classmethod
     def of(cls, trail: Records) -> "Beads":
         new_mm = np.diff(_furthest_mm(trail), prepend=0.0)
-        marks = trail[new_mm > 0]
+        laid_s = np.maximum.accumulate(np.where(new_mm > 0, trail["at_s"], -np.inf))
+        rows = trail["at_s"] - laid_s <= _TAIL_S
+        marks = trail[rows]
         position_mm = np.column_stack([marks["x_mm"], marks["y_mm"], marks["z_mm"]])
-        return cls(marks["at_s"], position_mm, new_mm[new_mm > 0])
+        return cls(marks["at_s"], position_mm, new_mm[rows])
 
     def flaw(self, kind: FlawKind, row: int, filament_mm: float) -> Flaw:
         x_mm, y_mm, z_mm = self.position_mm[row].tolist()

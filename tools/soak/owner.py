@@ -186,7 +186,7 @@ class Owner(Attendant):
         self._unanswered -= 1
         self._unanswered_changes -= bool(change)
         self._looks_to_wait = _LOOKS_TO_ARRIVE
-        if change and error is None and self.printer:
+        if change and error is None and self.printer and self.printer.state in ("printing", "paused"):
             self.hear(f"OWNER has changed {change}")
             lag_s = _PAUSED_LAG_S if self.printer.state == "paused" else _LAG_S * max(_SPEEDS)
             self.tunings.append(self.tunings[-1]._replace(at_s=self._world.now_s(), lag_s=lag_s, **change))

@@ -16,6 +16,7 @@ NOTICE_S = 6.0  # for the host to learn of a stop
 _LONGEST_S = 3000.0
 _MOST_HOSTS = 30
 _BURST_CHANCE = 0.02
+_RECONNECT_S = 3.0
 _RETRY_S = 15.0
 _LOOK_S = 0.5
 _COLD_C = 150.0
@@ -54,7 +55,7 @@ class Trial:
         self.problems: list[str] = []
         self.happened: list[Incident] = []
         self.lost_place_s: list[float] = []
-        """When a board was reset, or its host killed."""
+        """When a board was reset or went out of reach, or its host was killed."""
         self.hosts = 0
         self.started_s = 0.0
         """When the job was last started from its beginning."""
@@ -160,7 +161,8 @@ class Trial:
     def _inflict(self, mishap: Incident) -> None:
         world, end_s = self.world, self.world.now_s() + mishap.duration_s
         board = list(world.boards.values())[mishap.pick % len(world.boards)]
-        if mishap.kind in ("reset", "power cut", *_KILLS):
+        is_given_up = mishap.kind == "unplug" and mishap.duration_s > _RECONNECT_S  # or may be, by a stop
+        if is_given_up or mishap.kind in ("reset", "power cut", *_KILLS):
             self.lost_place_s.append(world.now_s())
         match mishap.kind.split():
             case ["stall"]:
