@@ -112,13 +112,17 @@ def tuning_changed(change: Change) -> dict[str, tuple[Any, Any]]:
     return others | {name: (old[name], new[name]) for name in new if new[name] != old[name]}
 
 
-def _tune(interpreter: Interpreter, tuning: dict[str, Any], shift_mm: Any) -> None:
-    """The owner's changes outrank the states that the job has saved, too."""
-    state = interpreter.state
-    factors = {name: tuning[name] for name in _OWNERS_FACTORS if tuning[name] != state[name]}
-    for saved in interpreter.session[SavedStates].by_name.values():
+def outrank_saved_states(session: Session, before: Any, after: Any, shift_mm: Any) -> None:
+    """So that restoring one does not undo the owner's change of tuning."""
+    factors = {name: float(after[name]) for name in _OWNERS_FACTORS if after[name] != before[name]}
+    for saved in session[SavedStates].by_name.values():
         saved.position_mm = tuple((saved.position_mm + shift_mm).tolist())
         saved.modes |= factors | {"offset_mm": (saved.modes["offset_mm"] + shift_mm).tolist()}
+
+
+def _tune(interpreter: Interpreter, tuning: dict[str, Any], shift_mm: Any) -> None:
+    state = interpreter.state
+    outrank_saved_states(interpreter.session, state, tuning, shift_mm)
     interpreter.toolhead.shift(shift_mm)
     for name in tuning.keys() - {"offset_mm"}:
         state[name] = tuning[name]

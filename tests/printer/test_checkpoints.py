@@ -13,6 +13,7 @@ from tests.printer.owner import (
     assert_finishes_whole,
     assert_resumes_whole,
     cut_power,
+    idle,
     is_refused,
     macro,
     pause,
@@ -140,6 +141,16 @@ def test_a_change_typed_in_a_pause_lasts(line, way_back):
     assert_resumes_whole(it.world, TWO_OBJECTS, tunings=tunings)
 
 
+@pytest.mark.parametrize("line", TYPED)
+def test_a_change_typed_in_a_pause_before_the_first_bead_lasts(line):
+    with idle() as it:
+        it.start(TWO_OBJECTS)
+        it.until(lambda: it.world.heaters["extruder"].power)
+        pause(it)
+        it.printer.execute(f"G1 Z30 F6000\n{line}\nRESUME")
+        assert_finishes_whole(it, TWO_OBJECTS, tunings=[TYPED[line]])
+
+
 def test_a_change_made_through_a_macro_of_its_own_name_lasts():
     wrapper = "[gcode_macro M221]\nrename_existing: M221.1\ngcode: M221.1 {rawparams}\n"
     with printing(extra=wrapper + OWNERS_MACROS) as it:
@@ -168,6 +179,14 @@ def test_a_new_host_feeds_what_the_owner_s_pause_drew_back(loses_power):
     assert_resumes_whole(it.world)
 
 
+def test_a_pause_that_comes_just_after_a_stop_loses_no_filament():
+    with printing(extra=OWNERS_MACROS) as it:
+        it.printer.stop()
+        it.printer.pause()
+        it.run_for(5)
+    assert_resumes_whole(it.world)
+
+
 RETRACTION = "[firmware_retraction]\nretract_length: 2\nretract_speed: 40\nunretract_speed: 40\n"
 ARCS = (
     START
@@ -188,6 +207,27 @@ def test_a_power_cut_among_firmware_retractions_and_arcs_loses_no_filament(after
         it.run_for(after_s)
         cut_power(it)
     assert_resumes_whole(it.world, ARCS)
+
+
+@pytest.mark.parametrize("after_s", [0.0, 0.7])
+def test_a_board_that_lost_its_power_for_minutes_leaves_no_gap(after_s):
+    """It looks like a pulled plug, whose board would have played all the steps that it had."""
+    with printing(ARCS, RETRACTION, fed_mm=5) as it:
+        it.run_for(after_s)
+        it.world.dead_stops_s.append(it.world.now_s())
+        it.world.cut_power(70)
+        it.run_for(80)
+        assert is_refused(it, "RESUME")  # The bed has cooled.
+        it.printer.resume()
+        assert_finishes_whole(it, ARCS)
+
+
+def test_priming_in_a_pause_leaves_no_blob_where_the_job_was_drawn_back():
+    with printing(ARCS, RETRACTION + macro("PRIME", "M83\nG1 E8 F600"), fed_mm=2.99) as it:
+        it.run_for(0.5)
+        pause(it)
+        it.printer.execute("PRIME\nRESUME")
+        assert_finishes_whole(it, ARCS, purge_mm=7)
 
 
 def object_under_nozzle(world):

@@ -122,6 +122,27 @@ def test_towers_that_have_lost_their_supply_are_not_said_to_hold():
     assert world.towers_hold or not any("towers hold" in line for line in owner.said)
 
 
+def test_print_ends_though_a_restarted_board_vanishes_while_it_is_set_up():
+    def attach(printer):
+        cut_s = world.now_s() + 30
+        world.at(cut_s, lambda: world.cut_power(0.4))
+        world.at(cut_s + 1.3, lambda: world.boards["mcu"].line.unplug(80))
+        world.at(cut_s + 15, printer.stop)
+
+    world, owner = WarmWorld(DRIVERS), Owner(on_attach=attach)
+    owner.can_resume = True
+    assert print_on(world, rings(), owner).is_resumable
+
+
+def test_a_nozzle_that_cooled_while_the_port_was_lost_is_no_thermal_fault():
+    with printing() as it:
+        pause(it)
+        it.world.boards["mcu"].line.unplug(50)
+        it.run_for(90)
+        it.printer.resume()
+        assert_finishes_whole(it)
+
+
 def test_a_long_pause_cools_the_nozzle_and_keeps_the_bed_warm():
     with printing(extra="[idle_timeout]\ntimeout: 20\n") as it:
         pause(it)

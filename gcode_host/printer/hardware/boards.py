@@ -99,7 +99,7 @@ class Boards:
         """Every step before this time has been made, as far as the boards have told."""
         executed_s = min(self.now_print_s(), self.delivered_print_s())
         for board in self._stepping:
-            if board.has_rebooted or board.shutdown_reason is not None:
+            if board.has_rebooted or not board.is_running:  # One out of reach may have lost its power.
                 executed_s = min(executed_s, _halted_print_s(board))
         return executed_s
 

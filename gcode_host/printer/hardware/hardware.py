@@ -182,7 +182,7 @@ class Hardware:
 
         def is_hidden() -> bool:
             fault, hotend = self.fault, self.parts.heaters["extruder"]
-            is_watched = self._is_started and hotend.sensor.is_trusted
+            is_watched = self._timers and hotend.sensor.is_trusted  # Only a timer sees it fall silent.
             return fault is not None and (fault.kind is FaultKind.THERMAL or not is_watched)
 
         self.loop.run_until(lambda: not self.is_hotend_hot or is_hidden() or should_stop())

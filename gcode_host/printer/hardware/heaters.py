@@ -62,6 +62,7 @@ class Heater:
             self.target_c, self._has_arrived = target_c, False
         if target_c == 0:
             self._switch_off()
+            self._watch = HeatingWatch(config.verify)  # With the port lost, no reading comes to tell it.
         for callback in self.on_target:
             callback()
 

@@ -13,7 +13,15 @@ from gcode_host.extras.tuning_tower import end_tower
 from gcode_host.extras.virtual_sdcard import ResetJob
 from gcode_host.gcode.frames import Frame
 from gcode_host.gcode.session import key_of
-from gcode_host.gcode.snapshot import Snapshot, change_between, rewind, setting, snapshot, tuning_changed
+from gcode_host.gcode.snapshot import (
+    Snapshot,
+    change_between,
+    outrank_saved_states,
+    rewind,
+    setting,
+    snapshot,
+    tuning_changed,
+)
 from gcode_host.gcode.state import MODES
 from gcode_host.motion.moves import Access, Barrier, Chunk, JobFault, Moves, Origin
 from gcode_host.part import Part
@@ -243,6 +251,8 @@ class JobControl:
             self.reader.apply(change)
             if is_owners and not _SET_BY_EYE.isdisjoint(tuning_changed(change)):
                 self.reader.hasten()
+                shift_mm = after.record["offset_mm"] - before.record["offset_mm"]
+                outrank_saved_states(self._interpreter.session, before.record, after.record, shift_mm)
             old, new = tuning_changed(change).get("speed_factor", (1.0, 1.0))
             self.attempt.times.pace *= new / old
 
@@ -283,6 +293,8 @@ class JobControl:
     def _before_pause(self, event: pause_resume.BeforePause) -> None:
         if self.state is JobState.PAUSED:
             self._console.inform("The job is paused already.")
+        elif self.state is JobState.STOPPED:  # The journal would not learn what the owner's macro retracts.
+            raise HostError("The job has stopped already.")
         self.hold(Trigger.ASK_PAUSE)
         event.reply.value = not self.state.is_paused
 

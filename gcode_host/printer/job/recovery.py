@@ -57,7 +57,7 @@ class Recovery:
         if fault is not first:
             self._console.complain(str(fault))
         targets_c = dict(hardware.interrupted_targets_c)
-        was_on_part = self._break_off()
+        was_on_part = self._break_off(is_in_doubt=obstacle is not None)
         if obstacle is None:
             if must_wait and control.state is JobState.HELD:
                 self._pause("A command was cut off by the fault, so the job waits for you to resume it.")
@@ -118,17 +118,15 @@ class Recovery:
         if self._attempts > 1:
             self._machinery.player.ease()
 
-    def _break_off(self) -> bool:
+    def _break_off(self, is_in_doubt: bool) -> bool:
         """Go back to what the boards did play. True if that leaves a homed nozzle on the part."""
         machinery, control, toolhead = self._machinery, self._control, self._machinery.toolhead
         was_located, was_moving = (
             toolhead.can_move,
             control.state.has_job and (control.state.is_moving or control.reader.is_reading),
         )
-        if control.state.has_job and not (self._hardware.fault and self._hardware.fault.recoverable):
-            control.reader.doubtful_mm = (
-                control.reader.checkpoint().doubtful_mm
-            )  # No board tells where it stopped.
+        if control.state.has_job and is_in_doubt:  # The board may not have told where it stopped.
+            control.reader.doubtful_mm = control.reader.checkpoint().doubtful_mm
         unplayed = machinery.player.abandon(self._hardware.executed_print_s())
         toolhead.lose_position()
         if control.state.has_job:

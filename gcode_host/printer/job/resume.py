@@ -72,7 +72,7 @@ class Resumer:
             if (
                 self._hardware.can_extrude
                 and "extruder" in self.targets_c()
-                and not self._reader.retracted_mm
+                and self._reader.retracted_mm <= 0
             ):
                 self._feed(-_RETRACT_MM)
             travel.park(self._player, toolhead.part)
@@ -121,8 +121,11 @@ class Resumer:
             self._toolhead.inform(self._job)
 
     def _note_fed(self, lengths_mm: Any) -> None:
+        """Priming can undo the job's own retraction too. That is made again, or it would end in a blob."""
+        state = self._job.state
+        full_mm = 0.0 if state["excluding"] else -float(state["retracted_mm"])
         for length_mm in lengths_mm.tolist():
-            retracted_mm = max(self._reader.retracted_mm - length_mm, 0.0)
+            retracted_mm = max(self._reader.retracted_mm - length_mm, full_mm)
             self._reader.retracted_mm = retracted_mm if retracted_mm <= _MOST_RETRACTED_MM else 0.0
 
     def _needs_readying(self) -> bool:
