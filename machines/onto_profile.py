@@ -18,7 +18,7 @@ _SURPRISING_STEP_RATIO = 1.5
 _SURPRISING_ROD_RATIO = 1.15
 _LARGEST_ADVANCE_S = 2.0  # Linear Advance 1.0 had another unit, and values of 10 and up.
 _SPARE_PROBE = re.compile(r"^# .*\n#\[probe\]\n(?:#\w.*\n)+", re.MULTILINE)
-_COMMAND = re.compile(r"^(?:RECV:)?\s*(?:ECHO:)?\s*([GM][0-9]+)(?![0-9.])", re.MULTILINE)
+_COMMAND = re.compile(r"\s*+(?:RECV:)?\s*+(?:ECHO:)?\s*+([GM][0-9]+)(?![0-9.])")
 _MEANINGS = {
     "G29": "bed mesh", "G31": "probe offset", "M143": "temperature limits", "M145": "preheat presets",
     "M200": "volumetric extrusion", "M201": "acceleration limits", "M203": "speed limits",
@@ -132,7 +132,9 @@ class _Transfer:
             self._taken.add("M851")
 
     def closing_notes(self) -> list[str]:
-        commands = dict.fromkeys(_COMMAND.findall(self._importer.report))
+        commands = dict.fromkeys(
+            found[1] for found in map(_COMMAND.match, split_lines(self._importer.report)) if found
+        )
         dropped = [
             f"{command} ({_MEANINGS[command]})" if command in _MEANINGS else command
             for command in commands

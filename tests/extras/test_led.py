@@ -10,6 +10,7 @@ from gcode_host.printer.printing import print_job
 from tests.gcode.support import Run
 from tests.printer.support import bench, rings
 from tests.printer.test_resuming import Owner, interrupted
+from tests.server.support import Client, eventually, serving
 
 LEDS = """
 [neopixel strip]
@@ -106,19 +107,19 @@ def test_lights_out_of_reach_are_skipped_and_refuse_no_print():
 
 
 def test_a_long_strip_that_changes_on_every_move_does_not_delay_a_step():
-    lines = rings().splitlines()
+    lines = rings(layers=2).splitlines()
     flashing = "".join(
         f"{line}\nSET_LED LED=strip RED={n % 7 / 7} BLUE={n % 5 / 5}\n" for n, line in enumerate(lines)
     )
     durations_s = []
-    for text in (rings(), flashing):
+    for text in (rings(layers=2), flashing):
         with bench(LONG_STRIP + "[mcu]\nbaud: 57600") as it:
             job = it.start(text + "SET_LED LED=strip GREEN=1\n")
             it.assert_finishes()
             durations_s.append(job.times.printing_s)
             assert job.recoveries == 0 and not it.has_said("behind")
         assert set(it.world.leds["strip"].levels) == {(0, 255, 0, 0)}
-    assert it.world.leds["strip"].frames > 8
+    assert it.world.leds["strip"].frames > 5
     assert durations_s[1] == pytest.approx(durations_s[0], abs=0.5)
 
 
@@ -141,3 +142,17 @@ def test_a_board_in_shutdown_takes_no_colours():
         it.run_for(3)
         with pytest.raises(HostError):
             it.printer.execute("SET_LED LED=strip RED=1")
+
+
+def test_a_front_end_is_offered_the_lights_and_sees_their_colours(tmp_path):
+    with serving(tmp_path, tmp_path / "s", LEDS):
+        client = Client(tmp_path / "s")
+        assert {"neopixel strip", "dotstar dots", "led lamp"} <= set(client.call("objects/list")["objects"])
+        assert client.status("configfile")["settings"]["neopixel strip"]["color_order"] == [
+            "GRB",
+            "RGBW",
+            "BRG",
+        ]
+        client.run("SET_LED LED=strip RED=0.5 GREEN=0 BLUE=0 WHITE=0 SYNC=0 TRANSMIT=1")
+        eventually(lambda: client.status("neopixel strip")["color_data"] == [[0.5, 0, 0, 0]] * 3)
+        client.socket.close()

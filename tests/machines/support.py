@@ -81,6 +81,58 @@ gcode:
   # a comment
   M117 hello
 """
+MORE_SECTIONS = """
+[virtual_pins]
+[output_pin knob]
+pin: virtual_pin:knob
+[multi_pin two]
+pins: PC0, !PC1
+[fan]
+pin: multi_pin:two
+[neopixel strip]
+pin: PC2
+chain_count: 2
+color_order: GRB, RGBW
+[dotstar dots]
+data_pin: PC3
+clock_pin: PC4
+[led lamp]
+red_pin: PC5
+[display_template glow]
+param_top: 1
+text: 0.5
+[servo arm]
+pin: PC6
+maximum_servo_angle: 90
+initial_angle: 10
+[smart_effector]
+pin: PC7
+z_offset: 0
+[stepper_a]
+endstop_pin: tmc2240_stepper_a:virtual_endstop
+[tmc2240 stepper_a]
+cs_pin: PG0
+rref: 15000
+diag0_pin: ^!PG1
+run_current: 1
+[temperature_sensor rtd]
+sensor_type: MAX31865
+sensor_pin: PG2
+[temperature_sensor both]
+sensor_type: temperature_combined
+sensor_list: extruder, temperature_sensor rtd
+combination_method: mean
+maximum_deviation: 50
+[extruder]
+control: mpc
+heater_power: 40
+cooling_fan: fan
+ambient_temp_sensor: temperature_sensor rtd
+block_heat_capacity: 20
+sensor_responsiveness: 0.1
+ambient_transfer: 0.1
+fan_ambient_transfer: 0.1, 0.2
+"""
 
 
 def machine_with(extra="", base=REFERENCE):

@@ -156,7 +156,7 @@ def test_the_microsteps_of_a_programmed_driver_are_never_guessed():
 
 
 def test_the_first_linear_advance_has_another_unit_and_is_dropped():
-    result = onto("flsun-q5", TUNED.replace("K0.22", "K75"))
+    result = onto("flsun-q5", TUNED.replace("K0.22", "K75").replace("\n", "\r"))
     assert machine_with(base=result.text).extruder.pressure_advance_s == 0
     assert "M900 (linear advance)" in result.text
 

@@ -9,7 +9,7 @@ from machines.sections.control import Pid
 from machines.sections.input_shaper import AxisShaper
 from machines.sections.sensor_types import Thermistor
 from machines.sections.tmc import Uart
-from tests.machines.support import MANY_SECTIONS, REFERENCE, machine_with
+from tests.machines.support import MANY_SECTIONS, MORE_SECTIONS, REFERENCE, machine_with
 from tests.support import CORPUS, needs_corpus
 
 
@@ -184,9 +184,11 @@ def test_an_unknown_name_suggests_a_profile():
         load_machine("anycubic-kossel")
 
 
-def test_mutated_files_load_or_give_a_config_error():
+@pytest.mark.parametrize("sections", [MANY_SECTIONS, MORE_SECTIONS], ids=["usual", "more"])
+def test_mutated_files_load_or_give_a_config_error(sections):
+    assert machine_with(sections).unsupported == ()
     chance = random.Random(1)
-    lines = (REFERENCE + MANY_SECTIONS).splitlines()
+    lines = (REFERENCE + sections).splitlines()
     values = [
         "",
         "0",
