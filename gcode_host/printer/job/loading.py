@@ -12,6 +12,7 @@ from gcode_host.dryrun.report import Report
 from gcode_host.dryrun.settings import ALLOWABLE
 from gcode_host.errors import InputError
 from gcode_host.extras import new_interpreter
+from gcode_host.extras.save_variables import SavedVariables
 from gcode_host.gcode.snapshot import Snapshot, snapshot
 from gcode_host.gcode.source import JobSource
 from gcode_host.printer.job import journal_v1
@@ -124,7 +125,10 @@ def _start_of(
     ):
         return present
     interpreter = new_interpreter(machine)
-    return for_this_host(Checkpoint(header.start), interpreter, present or snapshot(interpreter)).snapshot
+    start = for_this_host(Checkpoint(header.start), interpreter, present or snapshot(interpreter)).snapshot
+    # Its start macro must take the branch that it took then, by the variables that were set by then.
+    key = SavedVariables.__name__
+    return start._replace(settings=start.settings | {key: header.start.settings[key]})
 
 
 def _fix(source: JobSource, machine: Machine, wish: Wish, start: Snapshot | None) -> Fixed:
