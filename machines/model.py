@@ -9,12 +9,11 @@ from machines.pins import Pin
 from machines.section import Remark
 from machines.sections.accelerometer import Accelerometer
 from machines.sections.ad5206 import Digipot
-from machines.sections.bed_mesh import BedMesh, MeshProfile
+from machines.sections.bed_mesh import BedMesh
 from machines.sections.delayed_gcode import DelayedGcode
-from machines.sections.delta_calibrate import DeltaCalibration, StablePosition
+from machines.sections.delta_calibrate import DeltaCalibration
 from machines.sections.display_template import DisplayTemplate
-from machines.sections.endstop_phase import EndstopPhase
-from machines.sections.extruder import MAX_ADVANCE_S, MAX_SMOOTH_TIME_S, Extruder
+from machines.sections.extruder import Extruder
 from machines.sections.fan import Fan
 from machines.sections.filament_sensor import FilamentSensor
 from machines.sections.firmware_retraction import Retraction
@@ -24,11 +23,7 @@ from machines.sections.heaters import Heater
 from machines.sections.homing_override import HomingOverride
 from machines.sections.idle_timeout import IdleTimeout
 from machines.sections.input_shaper import (
-    LOWEST_SHAPER_HZ,
-    MAX_DAMPING_RATIO,
-    AxisShaper,
     InputShaper,
-    ShaperType,
 )
 from machines.sections.led import Led
 from machines.sections.mcu import Board
@@ -36,41 +31,12 @@ from machines.sections.output_pin import OutputPin
 from machines.sections.printer import Motion
 from machines.sections.probe import Probe
 from machines.sections.resonance_tester import ResonanceTester
-from machines.sections.respond import RESPOND_PREFIXES
 from machines.sections.servo import Servo
 from machines.sections.skew_correction import Skew
 from machines.sections.stepper import Stepper
 from machines.sections.temperature_sensor import TemperatureSensor
 from machines.sections.towers import Tower
 from machines.sections.virtual_sdcard import VirtualSdcard
-
-__all__ = [
-    "LOWEST_SHAPER_HZ",
-    "MAX_ADVANCE_S",
-    "MAX_DAMPING_RATIO",
-    "MAX_SMOOTH_TIME_S",
-    "RESPOND_PREFIXES",
-    "AxisShaper",
-    "BedMesh",
-    "DelayedGcode",
-    "DeltaCalibration",
-    "EndstopPhase",
-    "Extruder",
-    "HomingOverride",
-    "IdleTimeout",
-    "InputShaper",
-    "Machine",
-    "Macro",
-    "MeshProfile",
-    "Motion",
-    "Remark",
-    "Retraction",
-    "ShaperType",
-    "Skew",
-    "StablePosition",
-    "Tower",
-    "VirtualSdcard",
-]
 
 
 class Machine(Struct, frozen=True):

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from gcode_host.motion.mesh import NO_MESH, Mesh
 from gcode_host.motion.moves import Barrier
 from gcode_host.motion.shaping import impulses
-from machines.model import InputShaper, Machine
+from machines.model import Machine
+from machines.sections.input_shaper import InputShaper
 
 # One delayed copy of the planned path. The shaped path is the sum of the copies.
 IMPULSE = np.dtype([("delay_s", "f8"), ("weight", "f8", 3)])
