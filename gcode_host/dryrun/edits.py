@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gcode_host.dryrun.causes import Cause
 from gcode_host.dryrun.job import Job
 from gcode_host.dryrun.report import Edit, MacroLine
+from gcode_host.dryrun.space import Space
 from gcode_host.dryrun.wording import number
 from gcode_host.gcode.interpreter import Chunks, ScriptName
 from gcode_host.gcode.moving import LETTERS
@@ -54,20 +55,24 @@ class Target(NamedTuple):
     macro: MacroLine | None = None
 
 
-def lowering(cause: Cause, delta: Delta) -> Editor:
-    return partial(_lower, cause, delta)
+def lowering(cause: Cause, space: Space, is_for_any_host: bool) -> Editor:
+    cone_mm = space.cone_mm(*cause.first["end_mm"][:Z]) if is_for_any_host else math.inf
+    return partial(_lower, cause, space.delta, cone_mm)
 
 
-def _lower(cause: Cause, delta: Delta, move: Move, toolhead: Toolhead) -> Change | None:
+def _lower(cause: Cause, delta: Delta, cone_mm: float, move: Move, toolhead: Toolhead) -> Change | None:
     """Lift less, or descend first: whichever keeps the carriages below their switches and clears the part."""
     start, end, state = cause.first["start_mm"], cause.first["end_mm"], toolhead.state
     lift_mm = end[Z] - start[Z]
     is_arc, is_end_allowed = move.name in _MOVES[2:], _fits(delta, end, end)
     lowers_start = "Z" not in move.words or (is_end_allowed and lift_mm <= 0)
     lowers_end = not lowers_start or "Z" not in move.words or bool(state["relative"])
+    # The cone is lower than the dome, so the part itself may leave no room under it.
+    under_cone_mm = end[Z] - cone_mm if cone_mm >= cause.first["part_top_mm"] else 0.0
+    under_cone_mm = min(under_cone_mm, lift_mm) if lift_mm >= cause.over_mm else under_cone_mm
     down_mm = _least_descent_mm(
         lambda mm: _fits(delta, start - (0, 0, mm * lowers_start), end - (0, 0, mm * lowers_end)),
-        cause.over_mm if lowers_end else 0.0,
+        max(cause.over_mm, under_cone_mm) if lowers_end else 0.0,
         start[Z] + max(lift_mm, 0),
     )
     if not lowers_start and 0 < lift_mm < down_mm < lift_mm + 1 / _STEPS_PER_MM:

@@ -174,7 +174,10 @@ def _is_stray_purge(run: Run, problem: Problem) -> bool:
     laid = run.tally["laid"]
     if isinstance(problem, Touch) or problem.kind not in _AREA_KINDS or problem.macro:
         return False
-    return problem.is_purge(run.tally) or laid["purge_line"] <= problem.line <= laid["purge"]["last_line"]
+    is_early = problem.last["printing_moves"] <= laid["purge"]["lines"]
+    return bool(
+        is_early and problem.line <= laid["purge"]["last_line"] and problem.last_line >= laid["purge_line"]
+    )
 
 
 def _groups(run: Run, problems: list[Problem]) -> list[list[Problem]]:
@@ -198,7 +201,7 @@ def _attempts(run: Run, problem: Problem) -> list[Attempt]:
 
 
 def _lower(run: Run, cause: Any) -> Editors:
-    return {Target(cause.line, cause.macro): lowering(cause, run.planner.limits.delta)}
+    return {Target(cause.line, cause.macro): lowering(cause, Space(run.job.machine), run.job.is_for_any_host)}
 
 
 def _leave_out(run: Run, cause: Any) -> Editors:
@@ -240,13 +243,23 @@ def _try_edits(run: Run, chosen: list[tuple[Problem, Attempt]]) -> list[Remedy]:
     editing = EditingInterpreter(run.job, {target: edit for own in editors for target, edit in own.items()})
     trial = Run(run.job, editing.interpreter).complete(editing.edited_blocks())
     problems = [problem for problem, _ in chosen]
-    if _counts(trial) - _counts(run) or _harms_part(run, trial, problems):
+    if _brings_fault(run, trial, problems, editing) or _harms_part(run, trial, problems):
         return []
     edited = [[target for target in own if target in editing.changes] for own in editors]
     pairs = zip(problems, editors, strict=True)
     if not (all(edited) and all(_is_cured(problem, [*own], trial, editing) for problem, own in pairs)):
         return []
     return [_remedy(targets, editing) for targets in edited]
+
+
+def _brings_fault(run: Run, trial: Run, problems: list[Problem], editing: EditingInterpreter) -> bool:
+    """A line shows only its gravest fault, so a lesser one that appears on it is not new."""
+    refused = {line for problem in problems if problem.kind in _AREA_KINDS for line in problem.lines}
+    after = _counts(trial)
+    for cause in trial.causes:
+        if cause.kind == "out-of-travel" and refused.issuperset(map(editing.original_line, cause.lines)):
+            after[cause.kind] -= cause.size
+    return bool(after - _counts(run))
 
 
 def _harms_part(run: Run, trial: Run, problems: list[Problem]) -> bool:
@@ -259,7 +272,8 @@ def _harms_part(run: Run, trial: Run, problems: list[Problem]) -> bool:
     moved_mm = part_mm if changes_purge else part_mm + purge_mm
     risks, risks_before = (sum(risk.size for risk in each.printing.touches.risks) for each in (trial, run))
     hidden_risks = sum(problem.size for problem in problems if isinstance(problem, Touch))
-    return bool(abs(moved_mm) > _ROUNDING_MM or risks > risks_before + hidden_risks)
+    drops_beads = trial.tally["laid"]["part"]["lines"] < run.tally["laid"]["part"]["lines"]
+    return bool(drops_beads or abs(moved_mm) > _ROUNDING_MM or risks > risks_before + hidden_risks)
 
 
 def _counts(run: Run) -> Counter[str]:

@@ -51,6 +51,7 @@ def _noted(report: Report, *notes: str) -> Report:
 
 def fix_job(job: Job) -> Fixed:
     """One fix may uncover another fault, so the job is checked again after each round of them."""
+    job = job._replace(is_for_any_host=True)
     first = report = report_on(job)
     changes: dict[str, None] = {}
     fixed = job

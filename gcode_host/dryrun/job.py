@@ -25,6 +25,7 @@ class Job(NamedTuple):
     is_board_assumed: bool
     allow: frozenset[str]  # kinds of finding
     settings: Settings
+    is_for_any_host: bool = False  # its fixes must suit Klipper's narrower limits too
     start: Snapshot | None = None  # a live printer's state; by default that of one just switched on
 
     @classmethod

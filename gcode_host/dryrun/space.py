@@ -12,6 +12,7 @@ from machines import Machine
 Floats = NDArray[np.float64]
 
 _PURGE_INSET_MM = 3.0
+_CONE_MARGIN_MM = 0.01
 
 
 class Space:
@@ -46,6 +47,16 @@ class Space:
         rises_mm = self.delta.heights(np.stack([x_mm, y_mm, np.zeros_like(x_mm)], axis=-1))
         a_mm, b_mm, c_mm = np.moveaxis(self.tops_mm - rises_mm, -1, 0)
         return np.minimum(np.minimum(a_mm, b_mm), c_mm)
+
+    def cone_mm(self, x_mm: float, y_mm: float) -> float:
+        """The greatest Z that Klipper allows here: the dome's height towards a tower, all the way round."""
+        rods_mm = self.delta.towers["rod_mm"]
+        rod_mm, inset_mm = (
+            float(rods_mm.min()),
+            float(np.hypot(*self.towers_mm.T).max()) - math.hypot(x_mm, y_mm),
+        )
+        rise_mm = rod_mm - math.sqrt(rod_mm**2 - max(inset_mm, 0.0) ** 2)
+        return float((self.tops_mm - rods_mm).min()) + rise_mm - _CONE_MARGIN_MM
 
     def margin_mm(self, x_mm: Floats, y_mm: Floats, z_mm: Floats) -> Floats:
         """The lesser of the room beside and above each point."""

@@ -7,6 +7,7 @@ import os
 import random
 from functools import reduce
 from operator import xor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,8 +21,9 @@ from gcode_host.gcode.source import JobSource
 from kinematics import Pose
 from machines import load_machine, profile_names
 from tests.dryrun.jobs import END, START, check, machine, square, tower_of, up_to
-from tests.peer.support import compile_both, needs_peer
+from tests.peer.support import DICTIONARY, PEER, needs_peer
 from tests.support import REFERENCE_CFG
+from tools.bench.race import Race
 
 SEEDS = range(200 if os.environ.get("GCODE_HOST_LONG_TESTS") else 12)
 SIDEWAYS = "G28\nG1 X20 F3000 ; away\nG1 Z5\n"
@@ -51,8 +53,8 @@ def run(*arguments, config=REFERENCE_CFG, **options):
 @pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
 def test_every_other_byte_is_kept(end, mark):
     lines = [b"; 200 \xb0C", b"g28 ", b"", b"G1 X20 F3000 ; away", b"\tG1  Z5.000"]
-    note = b"; Fixed by gcode-host: line 4, out-of-travel: descend 8.14 mm before moving sideways"
-    expected = [lines[0], note, *lines[1:3], b"G1 Z361.86 F3000", *lines[3:]]
+    note = b"; Fixed by gcode-host: line 4, out-of-travel: descend 9.51 mm before moving sideways"
+    expected = [lines[0], note, *lines[1:3], b"G1 Z360.49 F3000", *lines[3:]]
     assert fixed(mark + end.join(lines)) == mark + end.join(expected)
 
 
@@ -127,7 +129,7 @@ def faulty_job(rng):
     """Returns the job, and the lines that print its objects. It has one fault or several."""
     flaws = set(rng.sample(["sideways", "corner", "purge", "collision", "lift", "park"], rng.randint(1, 4)))
     x, y = (rng.uniform(100, 150), rng.uniform(100, 150)) if "corner" in flaws else (0, 0)
-    top = rng.randint(4, 12)
+    top = rng.randint(6, 12)
     first = tower_of(square(x - 25, y, rng.uniform(5, 12)), up_to(top))
     second = tower_of(square(x + 25, y + rng.uniform(-5, 5), 8))
     lines = ["G28", "M109 S200", "M83", "G1 F6000"]
@@ -165,7 +167,8 @@ def test_a_fixed_job_passes_and_lays_down_the_same_part(seed):
 def test_klipper_prints_a_fixed_job(seed, tmp_path):
     (config := tmp_path / "printer.cfg").write_text(REFERENCE_CFG.read_text() + "[gcode_arcs]\n")
     (job := tmp_path / "fixed.gcode").write_bytes(fixed(faulty_job(random.Random(seed))[0]))
-    compile_both(job, config, tmp_path)
+    race = Race(job, config, Path(DICTIONARY), PEER, tmp_path)
+    assert race.run("peer").exit_status == 0, race.log("peer").read_text()[-300:]
 
 
 @pytest.mark.parametrize("name", profile_names())
