@@ -95,7 +95,7 @@ def _gone_calls(machine: Machine) -> Iterator[Remark]:
     from gcode_host.extras import new_interpreter
     from gcode_host.gcode.unknown_commands import is_gone
 
-    known = {*new_interpreter(machine).handlers, "RECOVER_JOB", "FORGET_JOB"}
+    known = {*new_interpreter(machine).handlers, "RECOVER_JOB", "FORGET_JOB", "PRINT_FIXED"}
     for script in _scripts(machine):
         text = _TEMPLATE_CODE.sub(lambda code: "{}" + "\n{}" * code[0].count("\n"), script.text)
         calls = {call[1].upper(): text.count("\n", 0, call.start(1)) + 1 for call in _CALL.finditer(text)}

@@ -36,6 +36,8 @@ from machines import load_machine
 @board_options
 @speed_option
 @options.ignore_option
+@options.allow_option
+@click.option("--fix", is_flag=True, help="Print each job with its verified fixes, without asking.")
 def command(
     machine: str,
     socket_path: Path,
@@ -44,11 +46,14 @@ def command(
     simulate: bool,
     speed: int | None,
     ignore: tuple[str, ...],
+    allow: tuple[str, ...],
+    fix: bool,
 ) -> None:
     """Offer Klipper's API socket, so that Moonraker, Mainsail and Fluidd drive this host.
 
     It waits for a board that is switched off. An error is shown in the front end until a restart.
     """
+    from gcode_host.dryrun.settings import allowed_kinds
     from gcode_host.server.service import Settings, serve
 
     require_one_board(port, simulate, speed)
@@ -58,6 +63,16 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         serve(
-            Settings(machine, socket_path, jobs, port, simulate, speed or 1, ignore),
+            Settings(
+                machine,
+                socket_path,
+                jobs,
+                port,
+                simulate,
+                speed or 1,
+                ignore,
+                tuple(allowed_kinds(allow)),
+                fix,
+            ),
             partial(click.echo, err=True),
         )

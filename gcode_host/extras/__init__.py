@@ -12,6 +12,7 @@ from gcode_host.extras import (
     configfile,
     delayed_gcode,
     delta_calibrate,
+    dialects,
     display_status,
     exclude_object,
     extruder,
@@ -31,6 +32,7 @@ from gcode_host.extras import (
     led,
     manual_probe,
     mpc,
+    object_labels,
     output_pin,
     pause_resume,
     pid_calibrate,
@@ -82,6 +84,7 @@ EXTRAS: tuple[Extra, ...] = (
     pause_resume,
     filament_change,
     exclude_object,
+    object_labels,
     gcode_macro,
     delayed_gcode,
     save_variables,
@@ -101,6 +104,7 @@ EXTRAS: tuple[Extra, ...] = (
     accelerometer,
     resonance_tester,
     ignored_sections,
+    dialects,
 )
 
 

@@ -13,6 +13,8 @@ class StartJob(Barrier, frozen=True):
     allowed_until = Access.NO_JOB
 
     filename: str  # as it was typed: not yet known to lie in the jobs folder
+    allow: str = ""
+    fixes: bool = False
 
 
 class ResetJob(Barrier, frozen=True):
@@ -34,10 +36,12 @@ def install(interpreter: Interpreter) -> None:
 
 def _start_job(interpreter: Interpreter, command: Command) -> Chunks:
     """Check and print a file from the folder of [virtual_sdcard]."""
-    filename = Arguments(command, "FILENAME").text("FILENAME")
+    arguments = Arguments(command, "FILENAME", "ALLOW", "FIX")
     if interpreter.source.line:
         raise Refusal("unsupported", f"{command.name} cannot start one job from inside another")
-    return interpreter.barrier(StartJob(filename))
+    return interpreter.barrier(
+        StartJob(arguments.text("FILENAME"), arguments.text("ALLOW", ""), bool(arguments.number("FIX", 0.0)))
+    )
 
 
 def _reset_job(interpreter: Interpreter, command: Command) -> Chunks:

@@ -1,7 +1,7 @@
 """Starting a job that a front end names: find it, check it, and show why if it is refused."""
 
 import gc
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -11,6 +11,9 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from gcode_host.dryrun.brief import format_brief
+from gcode_host.dryrun.fixing import is_applicable
+from gcode_host.dryrun.report import Finding
+from gcode_host.dryrun.wording import printable
 from gcode_host.errors import HostError, InputError
 from gcode_host.extras.virtual_sdcard import ResetJob, StartJob
 from gcode_host.gcode.arguments import Arguments
@@ -31,7 +34,7 @@ _SHOWN_FINDINGS = 10
 class RecoverJob(StartJob, frozen=True):
     """An empty `filename` means the journal's."""
 
-    layer: int | None
+    layer: int | None = None
 
 
 class ForgetJob(Barrier, frozen=True):
@@ -40,6 +43,12 @@ class ForgetJob(Barrier, frozen=True):
     allowed_until = Access.NO_JOB
 
     starts_waiting_job: bool
+
+
+class PrintFixed(Barrier, frozen=True):
+    """Start the job that was last refused, with its fixes."""
+
+    allowed_until = Access.NO_JOB
 
 
 def find_job(folder: Path | None, filename: str) -> Path:
@@ -65,6 +74,10 @@ class JobStarter:
     ) -> None:
         self.refusal: dict[str, Any] = {}
         """What `print_stats` shows while the last job named was one that did not start."""
+        self.allow: tuple[str, ...] = ()
+        self.fixes = False
+        """These two hold for every job."""
+        self._refused: StartJob | None = None  # for faults that all have fixes
         self._printer = printer
         self._open_job = open_job
         self._ignore = ignore
@@ -72,7 +85,12 @@ class JobStarter:
         performers = printer.machinery.performers
         self._forget_last_job = partial(performers[ResetJob], ResetJob())
         performers |= {StartJob: self._start, ResetJob: self._reset, ForgetJob: self._forget}
-        printer.interpreter.handlers |= {"RECOVER_JOB": _recover, "FORGET_JOB": _forget}
+        performers[PrintFixed] = self._start_fixed
+        printer.interpreter.handlers |= {
+            "RECOVER_JOB": _recover,
+            "FORGET_JOB": _forget,
+            "PRINT_FIXED": _print_fixed,
+        }
 
     def reminder(self) -> str:
         """For a new console: the dialog that is open, or a line if a job can be recovered."""
@@ -99,17 +117,24 @@ class JobStarter:
         if waiting and event.starts_waiting_job:
             yield from self._start(waiting)
 
+    def _start_fixed(self, _: PrintFixed) -> Steps:
+        self._printer.console.say("// action:prompt_end")
+        if self._refused is None:
+            raise HostError("No job has just been refused for faults that can be fixed.")
+        yield from self._start(replace(self._refused, fixes=True))
+
     def _start(self, event: StartJob) -> Steps:
         printer = self._printer
         if printer.machinery.job_state.has_job:
             raise HostError("A job is being printed already.")
+        self._refused = None
         gc.collect()  # Earlier jobs hold large arrays and files, in too few objects to make it due.
         journalled = self._journalled()
         if journalled and not isinstance(event, RecoverJob):
             self._ask_about_bed(event, journalled)
         try:
             loaded = yield from _off_the_loop(partial(self._load, event, printer.state_for_job()))
-            job = self._require_sound(loaded)
+            job = self._require_sound(event, loaded)
         except (HostError, ConfigError, OSError) as error:
             if not isinstance(event, RecoverJob):
                 self._forget_last_job()
@@ -128,20 +153,25 @@ class JobStarter:
 
     def _ask_about_bed(self, event: StartJob, journalled: Journalled) -> NoReturn:
         self._waiting = event
-        for action in (
-            "begin Is the bed clear?",
-            f"text {part_on_bed(journalled)}",
-            "footer_button Recover that job|RECOVER_JOB|primary",
-            "footer_button Forget it, and print|FORGET_JOB PRINT=1|warning",
-            "show",
-        ):
-            self._printer.console.say(f"// action:prompt_{action}")
+        buttons = "Recover that job|RECOVER_JOB|primary", "Forget it, and print|FORGET_JOB PRINT=1|warning"
+        self._prompt("Is the bed clear?", [part_on_bed(journalled)], buttons)
         raise HostError(
             f"Not printed. {part_on_bed(journalled)} RECOVER_JOB loads it. "
             "Once the bed is clear, FORGET_JOB PRINT=1 prints this job."
         )
 
-    def _require_sound(self, loaded: Loaded) -> Job:
+    def _prompt(self, title: str, texts: Iterable[str], buttons: Iterable[str]) -> None:
+        actions = [f"begin {title}", *(f"text {printable(text)}" for text in texts)]
+        for action in (*actions, *(f"footer_button {button}" for button in buttons), "show"):
+            self._printer.console.say(f"// action:prompt_{action}")
+
+    def _offer_fixes(self, event: StartJob, faults: Sequence[Finding]) -> None:
+        self._refused = event
+        texts = {fault.fix: f"Line {fault.line}, {fault.kind}: {fault.fix}." for fault in reversed(faults)}
+        shown = list(reversed(texts.values()))[:_SHOWN_FINDINGS]
+        self._prompt("This job has faults that can be fixed", shown, ["Print it fixed|PRINT_FIXED|primary"])
+
+    def _require_sound(self, event: StartJob, loaded: Loaded) -> Job:
         report = loaded.report
         shown = replace(
             report, faults=report.faults[:_SHOWN_FINDINGS], warnings=report.warnings[:_SHOWN_FINDINGS]
@@ -150,6 +180,11 @@ class JobStarter:
         if loaded.job is None:
             first, count = report.faults[0], len(report.faults)
             more = f" The console lists more faults, {count} in all." if count > 1 else ""
+            if not (event.fixes or self.fixes or isinstance(event, RecoverJob)) and all(
+                map(is_applicable, report.faults)
+            ):
+                self._offer_fixes(event, report.faults)
+                more += " PRINT_FIXED prints it with the fixes."
             raise HostError(f"Not printed. Line {first.line}: {first.kind}: {first.message}.{more}")
         return loaded.job
 
@@ -162,9 +197,8 @@ class JobStarter:
         filename = event.filename or (journalled.header.job if journalled else "")
         source = self._open_job(filename)
         source.snapshot()
-        return load_job(
-            source, self._printer.machine, Wish(None, self._ignore, resumes, layer), journalled, start
-        )
+        wish = Wish(None, self._ignore, resumes, layer, (*self.allow, event.allow), self.fixes or event.fixes)
+        return load_job(source, self._printer.machine, wish, journalled, start)
 
 
 def _off_the_loop(work: Callable[[], Loaded]) -> Generator[Wait, None, Loaded]:
@@ -181,11 +215,16 @@ def _forget(interpreter: Interpreter, command: Command) -> Chunks:
     return interpreter.barrier(ForgetJob(bool(Arguments(command, "PRINT").number("PRINT", 0.0))))
 
 
+def _print_fixed(interpreter: Interpreter, command: Command) -> Chunks:
+    """Print the job that was just refused, with the fixes that its check found."""
+    return interpreter.barrier(PrintFixed())
+
+
 def _recover(interpreter: Interpreter, command: Command) -> Chunks:
     """Load the interrupted job, paused where it stopped; or FILENAME, paused at LAYER."""
     arguments = Arguments(command, "FILENAME", "LAYER")
     if "LAYER" in arguments:
         return interpreter.barrier(
-            RecoverJob(arguments.text("FILENAME"), int(arguments.number("LAYER", at_least=1)))
+            RecoverJob(arguments.text("FILENAME"), layer=int(arguments.number("LAYER", at_least=1)))
         )
-    return interpreter.barrier(RecoverJob(arguments.text("FILENAME", ""), None))
+    return interpreter.barrier(RecoverJob(arguments.text("FILENAME", "")))

@@ -39,6 +39,8 @@ class Settings(NamedTuple):
     simulate: bool = False
     speed: float = 1.0  # of a simulated printer, against the wall clock
     ignore: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    fixes: bool = False
 
 
 def serve(settings: Settings, announce: Callable[[str], object]) -> None:
@@ -84,6 +86,7 @@ def _serve_printer(
         )
         signals = stack.enter_context(handling_signals(printer))
         backend = Connected(printer, _jobs_folder(settings, machine), settings.ignore)
+        backend.jobs.allow, backend.jobs.fixes = settings.allow, settings.fixes
         endpoints = Endpoints(api, backend, _paths(settings, machine.path), backend.jobs.reminder)
         printer.listeners.append(endpoints.say)
         printer.machinery.performers[CallRemote] = partial(_call_remote, printer, endpoints)
