@@ -57,6 +57,7 @@ def test_m600_leads_through_a_change_and_leaves_no_gap_or_blob(macros, lines):
     with bench(macros) as it:
         it.start(rings(2, between={2: lines}))
         settle(it)
+        assert it.has_said("The job asks for a pause: M600")
         assert "Unload|UNLOAD_FILAMENT|primary" in dialog(it)
         before_mm = it.world.filament_mm
         it.printer.execute("UNLOAD_FILAMENT")
@@ -114,6 +115,14 @@ def test_the_steps_are_refused_while_printing_and_need_a_temperature_with_no_job
         it.printer.emergency_stop()
         it.run_for(1)
         assert not dialog(it)
+
+
+@pytest.mark.parametrize("line", ["M0 Put the nuts in", "PAUSE ; magnets", "M601", "HOLD_ON"])
+def test_a_pause_quotes_the_line_that_asks_for_it(line):
+    with bench("[gcode_macro HOLD_ON]\ngcode:\n  M117 hello\n  PAUSE\n") as it:
+        it.start(rings(2, between={2: line}))
+        settle(it)
+        assert it.has_said(f"The job asks for a pause: {line}\n") and not dialog(it)
 
 
 def test_the_owners_macros_come_first():

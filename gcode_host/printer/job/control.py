@@ -193,6 +193,7 @@ class JobControl:
     def _go_on(self) -> Steps:
         yield from self.resumer.take_up(self._has_beads_left)
         self.go(Trigger.ARRIVE)
+        self.attempt.message = ""
         ending = yield from self.reader.play()
         yield from until(lambda: not self._machinery.is_serving())
         if isinstance(ending, JobFault):
@@ -202,6 +203,7 @@ class JobControl:
         else:
             self.hold(_TRIGGERS.get(type(ending.request), Trigger.HOLD))
             self.recorder.show_executed()
+            self.attempt.message = f"The job asks for a pause: {self.attempt.job.quote(self.attempt.line)}"
             macros = self._outlook.macros_that_only_pause(self.reader.checkpoint().snapshot)
             self.serve_line(self.reader.hand_over(ending, macros))
 
