@@ -112,7 +112,12 @@ FOREIGN_OPTIONS: dict[str, ForeignOption] = {
         ("homing_accel", "max_x_accel", "max_y_accel", "max_x_velocity", "max_y_velocity"),
         ForeignOption(_KALICO, _NEVER),
     ),
-    # Older Klipper
+    "horizontal_z_clearance": ForeignOption(
+        f"{_KALICO} Every move between points is at horizontal_move_z.", ANY_VALUE
+    ),
+    "with_subdirs": ForeignOption(_KALICO, ANY_VALUE),
+    # Klipper, and its older versions
+    "scan_overshoot": ForeignOption("only a scanning probe uses it.", ANY_VALUE),
     "maximum_mcu_duration": ForeignOption(_RETIRED, OFF),
     **dict.fromkeys(
         ("max_stepper_error", "buffer_time_low", "buffer_time_high", "buffer_time_start", "move_flush_time"),

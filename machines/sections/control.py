@@ -24,10 +24,12 @@ class Watermark(Struct, frozen=True):
 def parse_control(config: Config, section: Section, derivative_time_s: float) -> Pid | Watermark:
     section.known.update(PID_AND_WATERMARK_OPTIONS)
     written = section.text("control", config.wired("watermark")).lower()
-    if written in ("pid_v", "dual_loop_pid", "curve"):
+    if written in ("dual_loop_pid", "curve"):
         config.refuse(section, "control", f"{written} exists only in Kalico, a fork of Klipper. Use pid.")
         return Watermark()
-    if section.word("control", ("pid", "watermark"), written) == "watermark":
+    if written == "pid_v":
+        config.ignore(section, "control", "only Kalico has pid_v. pid, which takes the same gains, is used.")
+    if section.word("control", ("pid", "watermark", "pid_v"), written) == "watermark":
         return Watermark(section.number("max_delta", 2.0, above=0))
     kp, ki, kd = (section.number(option, least=0) for option in ("pid_kp", "pid_ki", "pid_kd"))
     return Pid(kp, ki, kd, derivative_time_s)

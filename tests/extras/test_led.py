@@ -156,3 +156,15 @@ def test_a_front_end_is_offered_the_lights_and_sees_their_colours(tmp_path):
         client.run("SET_LED LED=strip RED=0.5 GREEN=0 BLUE=0 WHITE=0 SYNC=0 TRANSMIT=1")
         eventually(lambda: client.status("neopixel strip")["color_data"] == [[0.5, 0, 0, 0]] * 3)
         client.socket.close()
+
+
+def test_a_colour_that_changes_while_the_plug_is_pulled_arrives_afterwards():
+    with bench(
+        LEDS + "[display_template hot]\ntext: {printer.toolhead.estimated_print_time > 12 and 1 or 0}"
+    ) as it:
+        it.printer.execute("SET_LED_TEMPLATE LED=strip TEMPLATE=hot")
+        it.until(lambda: it.printer.hardware.now_print_s() > 11.5)
+        assert set(it.world.leds["strip"].levels) == {(0, 0, 0, 0)}
+        it.world.boards["mcu"].line.unplug(2)
+        it.run_for(12)
+        assert it.printer.fault is None and set(it.world.leds["strip"].levels) == {(255, 0, 0, 0)}

@@ -3,6 +3,7 @@
 import pytest
 
 from machines import ConfigError
+from machines.sections.control import Pid
 from machines.sections.input_shaper import AxisShaper
 from tests.machines.support import SAVED_HEADER, machine_with
 
@@ -47,3 +48,9 @@ def test_a_probe_left_over_in_the_saved_block_is_ignored():
     assert machine_with(leftover).probe is None
     with pytest.raises(ConfigError, match="one probe"):
         machine_with(BLTOUCH + "[probe]\npin: PC3\n" + leftover)
+
+
+def test_kalicos_velocity_pid_keeps_its_gains():
+    machine = machine_with("[extruder]\ncontrol: pid_v\npid_kp: 20\npid_ki: 1\npid_kd: 90")
+    assert (machine.extruder.heater.control, machine.unsupported) == (Pid(20, 1, 90, 1), ())
+    assert [remark.option for remark in machine.ignored] == ["control"]

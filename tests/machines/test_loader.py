@@ -121,7 +121,7 @@ def test_errors_name_the_place_and_the_cause(extra, message):
         ("[z_thermal_adjust]\ntemp_coeff: 1", "z_thermal_adjust"),
         ("[extruder1]", "extruder1"),
         ("[tmc2660 stepper_a]", "tmc2660"),
-        ("[extruder]\ncontrol: pid_v", "pid_v"),
+        ("[extruder]\ncontrol: dual_loop_pid", "dual_loop_pid"),
         ("[extruder]\nsensor_type: MAX31856", "MAX31856"),
         ("[extruder]\nsensor_type: temperature_host", "its board can guard"),
         ("[printer]\nx_size_offset: 0.2", "x_size_offset"),
