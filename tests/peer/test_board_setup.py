@@ -66,12 +66,18 @@ def printable(config):
 
 def choose_dictionaries(parser):
     """For each board, the first file that has all the pins that the configuration names on it."""
-    text = "\n".join(value for name in parser.sections() for value in parser[name].values())
+    text = "\n".join(
+        value for name in parser if "aliases" not in parser[name] for value in parser[name].values()
+    )
     boards = [name.split()[-1] for name in parser.sections() if name.split()[0] == "mcu"]
     chosen = {}
     for board in boards:
         prefix = r"(?<!:)(?<!: )" if board == "mcu" else f"{board}: ?"
         pins = set(re.findall(f"{prefix}({PIN_NAME.pattern})", text))
+        aliasing = [
+            name for name in parser if "aliases" in parser[name] and parser[name].get("mcu", "mcu") == board
+        ]
+        pins |= pins_named_by(aliasing, parser)
         fitting = [path for path in DICTIONARIES if path and pins <= set(read(path).enumerations["pin"])]
         if not fitting:
             pytest.skip(f"no dictionary has the pins of [mcu {board}]")
@@ -145,7 +151,8 @@ def assert_same_commands(machine, parser, theirs, ours):
     assert unused <= pins_named_by([*ignored, *machine.accelerometers], parser)
     for pin in unused & {pin for pin, command, _ in theirs if command == "config_spi"}:
         assert ours[pin, "set_digital_out", "value"] == 1
-    for key in {key for key in (*theirs, *ours) if key[0] not in unused}:
+    shared = pins_named_by(["duplicate_pin_override"], parser)  # Klipper's users of one overrule each other.
+    for key in {key for key in (*theirs, *ours) if key[0] not in unused | shared}:
         is_rounded = key[2].endswith(("_ticks", "_time"))
         assert ours.get(key) == pytest.approx(theirs.get(key), abs=is_rounded), key
 
