@@ -37,12 +37,12 @@ class Holding:
         self._released = []
         if fault is None or not all(board.is_configured and board.is_stopped for board in boards):
             return
-        # What has happened to one driver may have happened to the others since they were last asked.
-        is_in_doubt = fault.kind is FaultKind.DRIVER
-        if not any(is_in_doubt or not driver.is_verified for driver in self._drivers.values()):
+        # Only an enabled driver is polled, and one driver's fault may have struck the others since.
+        are_watched = all(motor.is_enabled and driver.is_verified for motor, driver in self._drivers.items())
+        if not self._drivers or (are_watched and fault.kind is not FaultKind.DRIVER):
             return
         try:
-            self._lift_shutdown(fault)
+            self._lift_shutdown()
             self._released = self._find_unverified()
         except HardwareFault as error:
             _log.warning("The drivers could not be checked: %s", error)
@@ -63,16 +63,15 @@ class Holding:
             return f"The shutdown has switched {names}. If that cut the motors' supply, the carriages sink."
         return "The towers hold."
 
-    def _lift_shutdown(self, fault: HardwareFault) -> None:
+    def _lift_shutdown(self) -> None:
         for board in self._boards.by_name.values():
             board.lift_shutdown()
-            if fault.kind is FaultKind.THERMAL:  # The bad sensor would shut it down again.
+        for section, place in self._setup.analog_inputs.items():
+            if section in self._parts.sensors and self._parts.sensors[section].problem():
+                # Stop reading it, or it would shut the board down again.
+                board = self._boards.by_name[place.board]
                 query = board.dictionary.command("query_analog_in")
-                for place in self._setup.analog_inputs.values():
-                    if place.board == board.name:
-                        board.link.send(
-                            query.encode(**dict.fromkeys(query.parameters, 0) | {"oid": place.oid})
-                        )
+                board.link.send(query.encode(**dict.fromkeys(query.parameters, 0) | {"oid": place.oid}))
 
     def _find_unverified(self) -> list[Motor]:
         answering = [motor for motor, driver in self._drivers.items() if driver.answers()]

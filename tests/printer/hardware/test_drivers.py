@@ -221,6 +221,21 @@ def test_after_a_drivers_fault_the_towers_hold_only_at_their_own_current(bus, na
         assert currents_a == pytest.approx([0.6, 0.9, 1.2], rel=0.04)
 
 
+def test_a_supply_that_went_off_while_idle_is_noticed_at_a_shutdown_and_may_come_back():
+    with bench(drivers("one wire")) as it:
+        for chip in it.world.drivers.values():
+            chip.lose_power()
+            chip.is_connected = False
+        it.printer.emergency_stop()
+        it.run_for(5)
+        for chip in it.world.drivers.values():
+            chip.is_connected = True
+        assert not any(motor.is_enabled for motor in it.world.motors.values())
+        it.printer.hardware.clear_fault()
+        it.printer.hardware.home()
+        assert it.world.nozzle_mm[2] == pytest.approx(295.6, abs=0.02)
+
+
 def test_motors_on_one_enable_pin_are_released_singly_by_their_drivers():
     shared = "".join(f"[{name}]\nenable_pin: !PD7\n" for name in STEPPERS)
     hardware, world = connected(drivers("one wire") + shared)
