@@ -42,7 +42,8 @@ def progress(status: Status) -> tuple[float | None, str]:
     if layers["total_layer"]:
         parts.append(f"layer {layers['current_layer']}/{layers['total_layer']}")
     parts.append(f"{clock(job.get('time_left', 0.0))} left")
-    parts.append(status["exclude_object"].get("current_object") or "")
+    if name := status["exclude_object"].get("current_object"):
+        parts.append(name)
     return share, "  ".join(parts)
 
 

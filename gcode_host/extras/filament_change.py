@@ -1,7 +1,6 @@
 """What a pause tells the owner, and the way through a change of filament: unload, load, purge and resume."""
 
 import math
-from collections.abc import Iterator
 from enum import Enum
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,8 +12,7 @@ from gcode_host.gcode.arguments import Arguments
 from gcode_host.gcode.events import Question
 from gcode_host.gcode.interpreter import Chunks, Handler, Interpreter
 from gcode_host.gcode.syntax import Command
-from gcode_host.motion.moves import Access, Barrier, Chunk
-from gcode_host.waiting import Steps
+from gcode_host.motion.moves import Access, Barrier
 from machines.sections.extruder import Extruder
 
 if TYPE_CHECKING:
@@ -57,12 +55,6 @@ class BeginStep(Question, frozen=True):
     step: Step
 
 
-class FeedForJob(Barrier, frozen=True):
-    """Make good (1) or make again (-1) the job's own retraction, which the job undoes when it goes on."""
-
-    direction: int
-
-
 class EndStep(Barrier, frozen=True):
     step: Step
 
@@ -101,19 +93,13 @@ def _run_step(extruder: Extruder, step: Step, interpreter: Interpreter, command:
     least_c = max(target_c - _NEARLY_HOT_C, extruder.min_extrude_temp_c)
     yield from interpreter.barrier(WaitForTemperature("extruder", least_c, math.inf))
     note_reading(interpreter, "extruder", target_c)
-    if is_feeding:
-        yield from interpreter.barrier(FeedForJob(1))
-    for piece_mm in _pieces_mm(extruder, math.copysign(length_mm, step.value.length_mm)):
+    pieces = math.ceil(length_mm / max(extruder.max_extrude_only_distance_mm, _OOZE_MM))
+    piece_mm = math.copysign(length_mm / pieces, step.value.length_mm)
+    for _ in range(pieces):
         yield from interpreter.move(step.value.speed_mm_s * scale, E=piece_mm)
     if is_feeding:
         yield from interpreter.move(_DRAW_MM_S, E=-_OOZE_MM)
-        yield from interpreter.barrier(FeedForJob(-1))
     yield from interpreter.barrier(EndStep(step))
-
-
-def _pieces_mm(extruder: Extruder, length_mm: float) -> Iterator[float]:
-    count = math.ceil(abs(length_mm) / max(extruder.max_extrude_only_distance_mm, _OOZE_MM))
-    return (length_mm / count for _ in range(count))
 
 
 class _Guide:
@@ -127,7 +113,6 @@ class _Guide:
         machinery.performers |= {
             ChangeFilament: self._ask_change,
             BeginStep: self._begin,
-            FeedForJob: self._feed_for_job,
             EndStep: self._end,
         }
         machinery.cautions.append(self._caution)
@@ -210,17 +195,6 @@ class _Guide:
         doing = f"{event.step.name.capitalize().removesuffix('e')}ing."
         is_hot = hotend.temperature_c >= target_c - _NEARLY_HOT_C
         self._show(doing if is_hot else f"Heating to {target_c:g} °C. Then: {doing.lower()}")
-
-    def _feed_for_job(self, event: FeedForJob) -> Steps:
-        """Past the interpreter, whose moves in a pause would be made good a second time."""
-        from gcode_host.printer import travel
-
-        machinery, extruder = self._machinery, self._machinery.machine.extruder
-        if extruder and machinery.job_state.has_job:
-            retracted_mm = float(machinery.job_interpreter.state["retracted_mm"])
-            for piece_mm in _pieces_mm(extruder, event.direction * retracted_mm):
-                machinery.player.add(Chunk(travel.feeding(machinery.player, piece_mm)))
-            yield from machinery.player.until_idle()
 
     def _end(self, event: EndStep) -> None:
         if event.step is Step.UNLOAD:
