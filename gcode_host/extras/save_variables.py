@@ -24,7 +24,7 @@ _HEADER = "[Variables]"
 
 
 class SavedVariables(Settings):
-    """Those set since the file was read."""
+    """The file's too, so that a job can be checked again with those that it began with."""
 
     outlives_host = False
 
@@ -41,12 +41,12 @@ class SaveVariable(Event, frozen=True):
 
 
 def install(interpreter: Interpreter) -> None:
-    interpreter.session.add(SavedVariables())
+    path = interpreter.machine.variables_path
+    interpreter.session.add(SavedVariables(_load_literals(path) if path else {}))
     interpreter.handlers["SAVE_VARIABLE"] = _save_variable
-    if path := interpreter.machine.variables_path:
-        stored = load_variables(path)
+    if path:
         interpreter.status.objects["save_variables"] = lambda: {
-            "variables": stored | values_of(interpreter.session.peek(SavedVariables).literals)
+            "variables": values_of(interpreter.session.peek(SavedVariables).literals)
         }
 
 
@@ -74,6 +74,10 @@ def attach(machinery: "Machinery") -> None:
 
 
 def load_variables(path: str) -> dict[str, Any]:
+    return values_of(_load_literals(path))
+
+
+def _load_literals(path: str) -> dict[str, str]:
     """Nothing, if there is no file yet."""
     try:
         text = decode(Path(path).read_bytes())
@@ -81,16 +85,17 @@ def load_variables(path: str) -> dict[str, Any]:
         return {}
     except OSError as error:
         raise ConfigError(f"[save_variables] filename: cannot read {path}: {error.strerror}.") from None
-    variables = {}
+    literals = {}
     for number, line in enumerate(map(str.strip, split_lines(text)), 1):
         if not line or line[0] in "#;" or line.lower() == _HEADER.lower():
             continue
         name, _, value = line.partition("=")
+        literal = literals[name.strip().lower()] = value.replace("%%", "%")
         try:
-            variables[name.strip().lower()] = parse_literal(value.replace("%%", "%"))
+            parse_literal(literal)
         except ValueError as error:
             raise ConfigError(f"{path}:{number}: {error}") from None
-    return variables
+    return literals
 
 
 def store_variable(path: str, event: SaveVariable) -> None:

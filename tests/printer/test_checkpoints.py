@@ -286,3 +286,18 @@ def test_filament_fed_by_hand_in_a_pause_is_not_the_job_s():
         it.printer.resume()
         it.until(lambda: it.printer.job.outcome)
         assert status(it, "print_stats")["filament_used"] == pytest.approx(4 * RING_MM, abs=0.1)
+
+
+def test_a_job_that_has_changed_the_variables_file_is_checked_again_as_it_began(tmp_path):
+    path = tmp_path / "variables.cfg"
+    path.write_text("[Variables]\nbusy = False\n")
+    begin = macro(
+        "BEGIN",
+        "{% if printer.save_variables.variables.busy %}{action_raise_error('busy')}{% endif %}\n"
+        "SAVE_VARIABLE VARIABLE=busy VALUE=True",
+    )
+    text = rings(between={1: "BEGIN"})
+    with printing(text, f"[save_variables]\nfilename: {path}\n{begin}", fed_mm=6) as it:
+        pass
+    path.write_text("[Variables]\nbusy = True\n")  # as a printer that is not simulated leaves it
+    assert_resumes_whole(it.world, text, Owner())
