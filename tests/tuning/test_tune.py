@@ -1,5 +1,6 @@
 """Lost steps, the probe's tilt, and `tune` as a whole, judged by the simulated printer."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 
 from gcode_host.cli import cli, measuring
 from gcode_host.cli.tune import live
+from gcode_host.cli.tune.owner import Abandoned, Person
 from gcode_host.cli.tune.stages import STAGES
 from gcode_host.cli.tune.workshop import Workshop
 from gcode_host.errors import HostError
@@ -262,3 +264,16 @@ def test_a_jobs_closing_g28_tells_that_it_shifted():
         it.world.motors["stepper_c"].slip(4)
         it.until(lambda: job.outcome)
         assert it.has_said("carriage c was 4.0 full steps (0.80 mm) too high")
+
+
+def test_the_paper_test_is_typed_and_can_be_given_up(tmp_path, monkeypatch):
+    machine = load_machine(write_config(tmp_path, PROBED))
+    for typed, is_whole in (("-4\r\nnonsense\r\n" + "-1\r\naccept\r\n" * 10, True), ("-1\nabort", False)):
+        (tmp_path / "typed").write_bytes(typed.encode())
+        with (tmp_path / "typed").open() as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            monkeypatch.setattr("gcode_host.cli.tune.workshop.StandIn", lambda world: Person())
+            workshop = Workshop(machine, None, World(machine))
+            with contextlib.nullcontext() if is_whole else pytest.raises(Abandoned):
+                STAGES["probe-tilt"].run(workshop)
+        assert (workshop.tilt is not None and abs(workshop.tilt.largest_mm()[0]) < 0.02) == is_whole

@@ -71,12 +71,11 @@ def run_every_stage(workshop: Workshop) -> None:
             continue
         try:
             stage.run(workshop)
-        except (Abandoned, SensorError) as error:
-            show(f"  Skipped: {str(error).rstrip('.')}.", err=True)
-        else:
             if name == "probe-tilt" and not workshop.was_stopped:
                 show("  The geometry again, with the corrected probe.", err=True)
                 STAGES["geometry"].run(workshop)
+        except (Abandoned, SensorError) as error:
+            show(f"  {error}", err=True)
         if workshop.was_stopped:
             raise HostError("Stopped on request.")
 

@@ -43,12 +43,13 @@ class Person:
         self._knows_paper_test = False
 
     def confirm(self, printer: Printer, signals: Signals, request: str) -> None:
-        if sys.stdin.isatty():
-            show(f"{request} Press Enter to go on, or type s to skip this.", err=True)
-            while (answer := self._line(printer, signals)) != "":
-                if answer is None or answer.lower() in ("s", "skip", "n", "no"):
-                    raise Abandoned("skipped on request")
-                show("Press Enter alone, or type s.", err=True)
+        show(request, err=True)
+        while sys.stdin.isatty():
+            show("Press Enter to go on, or type s to skip this.", err=True)
+            if (answer := self._line(printer, signals)) == "":
+                return
+            if answer is None or answer.lower() in ("s", "skip", "n", "no"):
+                raise Abandoned("Skipped.")
 
     def do_paper_test(self, printer: Printer, signals: Signals) -> None:
         def tell(text: str) -> None:
@@ -65,7 +66,7 @@ class Person:
                 line = self._line(printer, signals)
                 if line is None or line.upper() == "ABORT":
                     printer.execute("ABORT")
-                    raise Abandoned("the paper test was given up")
+                    raise Abandoned("The paper test was given up.")
                 with suppress(HostError):  # The console has said why.
                     printer.execute(expand_step(line))
         finally:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gcode_host.cli.measuring import with_room_below
 from gcode_host.cli.tune.workshop import Session, Workshop
 from gcode_host.errors import HostError
+from gcode_host.extras.configfile import PendingConfig
 from gcode_host.extras.probing.patterns import geometry_points, geometry_settings
 from gcode_host.extras.probing.state import Calibration, Position
 from gcode_host.extras.resonance_tester import Sweep, Swept, chips_for, sweep
@@ -15,7 +16,7 @@ from gcode_host.gcode.syntax import Command
 from gcode_host.printer.calibration.geometry import Geometry, fit_geometry
 from gcode_host.tuning import speed
 from gcode_host.tuning.resonances import Measurement, analyse, shaper_changes
-from gcode_host.tuning.results import ResonanceResult, Trial
+from gcode_host.tuning.results import Changes, ResonanceResult, Trial
 from gcode_host.tuning.summaries import tilt_result
 from gcode_host.tuning.survey import survey_stations
 from gcode_host.tuning.tilt import fit_tilt
@@ -49,18 +50,18 @@ def _tune_heaters(workshop: Workshop) -> None:
             session.run_from_home(f"PID_CALIBRATE HEATER={name} TARGET={target_c:g}")
 
 
-def _measure(workshop: Workshop, machine: Machine, line: str) -> None:
+def _measure(workshop: Workshop, machine: Machine, line: str) -> Changes:
     with workshop.connected(with_room_below(machine, is_by_hand=False)) as session:
         session.confirm(_FIT_PROBE if machine.probe else "Clear the bed, and have a sheet of paper ready.")
         session.run_from_home(line)
         if machine.probe is None:
             session.do_paper_test()
+        return session.printer.interpreter.session[PendingConfig].changes
 
 
 def _tune_geometry(workshop: Workshop) -> None:
-    workshop.forget_geometry()
-    _measure(workshop, workshop.machine, "DELTA_CALIBRATE")
-    workshop.adopt_geometry()
+    """A second fit, too, is set against the values in the file."""
+    workshop.adopt_geometry(_measure(workshop, workshop.configured, "DELTA_CALIBRATE"))
 
 
 def _tune_mesh(workshop: Workshop) -> None:
@@ -193,7 +194,8 @@ def _tune_speed(workshop: Workshop) -> None:
     with workshop.connected(speed.unleashed(machine), relayed=()) as session:
         printer = session.printer
         session.confirm(
-            "The effector will move faster and faster, until a motor slips with a bang. Clear the bed."
+            "The effector will move faster and faster, until a motor slips with a bang. "
+            "Clear the bed, and take off the accelerometer and a loose probe."
         )
         session.run_from_home("")
         for index, (speed_mm_s, accel_mm_s2) in enumerate(rungs):

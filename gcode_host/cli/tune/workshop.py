@@ -60,7 +60,7 @@ class Workshop:
         self.changes: Changes = {}
         self.tilt: ProbeTilt | None = None
         self.was_stopped = False
-        self._configured = machine
+        self.configured = machine
         self._port = port
         self._world = world
         self._owner: Owner = StandIn(world) if world else Person()
@@ -90,17 +90,16 @@ class Workshop:
         for section, options in changes.items():
             self.changes[section] = (self.changes.get(section) or {}) | (options or {})
 
-    def forget_geometry(self) -> None:
-        """So that a second fit, too, is set against the values in the file."""
-        self.machine = self._configured
+    def adopt_geometry(self, changes: Changes) -> None:
+        """In place of any earlier fit, even of values that this one has kept."""
         for section in ("printer", "delta_calibrate", *(tower.stepper.name for tower in self.machine.towers)):
             self.changes.pop(section, None)
+        self.add_changes(changes)
 
-    def adopt_geometry(self) -> None:
         def found(section: str, option: str, old: float) -> float:
             return float((self.changes.get(section) or {}).get(option) or old)
 
-        machine = self.machine
+        machine = self.configured
         towers = tuple(
             replace(
                 tower,
