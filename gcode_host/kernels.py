@@ -6,6 +6,7 @@
 A `NamedTuple` or `tuple[...]` of these
 """
 
+import gc
 import importlib
 import os
 import re
@@ -20,10 +21,11 @@ from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hi
 
 _ROOT = Path(__file__).parent.parent
 _KERNEL = re.compile(rb"^@kernel\s+def (\w+)", re.MULTILINE)
-# A printer has no use for these unless it has imported them.
-_OPTIONAL_PACKAGES = ("gcode_host.preview", "gcode_host.sim", "gcode_host.tuning")
-# Each takes about 200 MB.
-_MOST_WORKERS = 2
+_IMPORT = re.compile(rb"^from (\S+) import", re.MULTILINE)
+# A printer has no use for a kernel in these unless it has imported its module.
+_OPTIONAL_PACKAGES = ("gcode_host.preview", "gcode_host.sim")
+_MOST_WORKERS = 2  # each takes about 250 MB
+_OBJECTS_PER_COLLECTION = 100_000  # the compiler makes many, and keeps most
 
 
 class KernelName(NamedTuple):
@@ -32,14 +34,18 @@ class KernelName(NamedTuple):
 
 
 def find_kernels() -> list[KernelName]:
-    """From the source, with nothing imported. Those in long files, which take long to compile, come first."""
+    """From the source, with nothing imported. Those that take longest to compile come first, roughly."""
     paths = [path for package in ("gcode_host", "kinematics") for path in (_ROOT / package).rglob("*.py")]
     sources = {".".join(path.relative_to(_ROOT).with_suffix("").parts): path.read_bytes() for path in paths}
-    return [
-        KernelName(module, function.decode())
-        for module in sorted(sources, key=lambda module: -len(sources[module]))
-        for function in _KERNEL.findall(sources[module])
+
+    def helpers(name: KernelName) -> int:
+        used = map(bytes.decode, _IMPORT.findall(sources[name.module]))
+        return sum(sources.get(module, b"").count(b"@inlined") for module in (name.module, *used))
+
+    names = [
+        KernelName(module, found.decode()) for module in sources for found in _KERNEL.findall(sources[module])
     ]
+    return sorted(names, key=helpers, reverse=True)
 
 
 def _example(annotation: Any) -> Any:
@@ -85,9 +91,8 @@ def _load(name: KernelName) -> None:
 
 def load_printer_kernels() -> None:
     """Load or compile all that a printer might call, so that heaters and motors never wait for it."""
-    unused = tuple(package for package in _OPTIONAL_PACKAGES if package not in sys.modules)
     for name in find_kernels():
-        if not name.module.startswith(unused):
+        if name.module in sys.modules or not name.module.startswith(_OPTIONAL_PACKAGES):
             _load(name)
 
 
@@ -127,8 +132,7 @@ def _start_worker() -> "subprocess.Popen[bytes]":
 
 def work() -> None:
     """A worker's life: compile each kernel that a line of input names, and answer with an empty line."""
-    # numba's compiler would load SciPy's linear algebra, which no kernel uses.
-    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     for line in sys.stdin:
         _load(KernelName(*line.split()))
         print(flush=True)
