@@ -18,6 +18,7 @@ _CACHED_LENGTH = 256  # longer lines would bloat the caches, and are rare
 _MASK_DIGITS = str.maketrans("123456789", "000000000")
 
 Span = tuple[str, int, int]  # a token's type, start and end
+_NAME = re.compile(r";.*|\([^)]*\)?|(?<!\S)([A-Za-z_]{2,})(?:=[^\s;]*)?(?![^\s;])")
 _MOVES = ("G0", "G1", "G2", "G3", "G92")  # in which a bare letter may be a line that was cut short
 
 
@@ -58,7 +59,8 @@ class Command(NamedTuple):
 
     def _read_words(self, letters: str, bare: str) -> dict[str, float]:
         words: dict[str, float] = {}
-        for letter, value in _words(self.arguments, self.is_spaced):
+        arguments, names = self._without_names(letters + bare)
+        for letter, value in _words(arguments, self.is_spaced):
             if letter in words:
                 raise Refusal("syntax", f"{letter} appears twice in {self.name}")
             if letter in "GM" and letter not in letters:
@@ -70,9 +72,23 @@ class Command(NamedTuple):
         strays = [letter for letter in words if letter not in (*letters, *bare, *self.skipped)]
         for meaning in filter(None, (foreign_meaning(self.name, each, words[each]) for each in strays)):
             raise Refusal("unsupported", meaning)
+        strays += [name for name in names if name not in self.skipped]
         if strays:
             raise Stray(self, strays)
         return {letter: value for letter, value in words.items() if letter not in self.skipped}
+
+    def _without_names(self, taken: str) -> tuple[str, list[str]]:
+        """Whole words among the letters, as vendors add. One that could be a letter's bad value stays."""
+        names: list[str] = []
+
+        def remove(match: re.Match[str]) -> str:
+            name = (match[1] or "").upper()
+            if not name or name[0] in taken:
+                return match[0]
+            names.append(name)
+            return ""
+
+        return self.arguments if self.name in _MOVES else _NAME.sub(remove, self.arguments), names
 
     def parameters(self) -> dict[str, str]:
         """Arguments as text by name: `KEY=value` after a name, letters with any value after a code."""

@@ -30,6 +30,7 @@ def said(finding):
         ("G1 X3 H0\nG1 X4 H0", "G1 X4"),
         ("G91 Z\nG1 Z1", "G1 Z6"),
         ("M109 S200 B250 F1\nG1 E1", "G1 E1"),
+        ("M109 S200 is_AB ; a vendor's word\nG1 E1", "G1 E1"),
         ("SET_GCODE_OFFSET Z=1 MOVE=1 REASON=test", "G1 Z6"),
         ("SET_RETRACTION RETRACT_LENGTH=2 LIFT_Z=0.2\nG10", "G1 E-2"),
     ],
@@ -52,6 +53,7 @@ def test_a_parameter_that_a_command_does_not_take_is_skipped(line, plain):
         ("G1 X5 A2", "Sailfish"),
         ("G91 X5", "Grbl"),
         ("M140 P1 S60", "RepRapFirmware"),
+        ("M104 Stemp", "needs a number"),
         ("G1 X5 Q", "needs a number"),
     ],
 )
