@@ -194,6 +194,8 @@ class Wiring:
                 command = "i2c_set_sw_bus"
                 values["pulse_ticks"] = self.ticks(0.5 / values.pop("rate"))
         if "address" in self.dictionary.command("config_i2c").parameters:  # Firmware 0.11 has one command.
+            if bus.software_pins:
+                raise self.error(use, "software I2C needs firmware later than 0.11.")
             return self.add_object("config_i2c", **values)
         oid = self.add_object("config_i2c")
         self.add(command, oid=oid, **values)
