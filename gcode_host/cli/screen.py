@@ -113,9 +113,11 @@ class Screen:
         self._redirections.close()
 
     def _run(self) -> None:
-        with suppress(EOFError, OSError):
-            self._app.run(self._tick, handle_sigint=False, set_exception_handler=False)
-        self._take(None)
+        try:
+            with suppress(EOFError, OSError):
+                self._app.run(self._tick, handle_sigint=False, set_exception_handler=False)
+        finally:
+            self._take(None)
 
     def _tick(self) -> None:
         assert self._app.loop is not None

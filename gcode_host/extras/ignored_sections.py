@@ -1,5 +1,7 @@
 """The commands, status and chip selects of sections that are ignored."""
 
+import zlib
+from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -24,12 +26,27 @@ def attach(machinery: "Machinery") -> None:
 
 
 def _announce(machinery: "Machinery") -> None:
+    if not machinery.machine.ignored or _was_announced(repr(machinery.machine.ignored)):
+        return
     subjects: dict[str, list[str]] = {}
     for remark in machinery.machine.ignored:
         subjects.setdefault(remark.reason, []).append(remark.subject)
     for reason, (first, *others) in subjects.items():
         more = f" and {len(others)} more" if others else ""
         machinery.console.inform(f"Ignoring {first}{more}: {reason}")
+
+
+def _was_announced(remarks: str) -> bool:
+    """`print` starts the printer for each job, and the same remarks would come before every one."""
+    from platformdirs import user_state_path
+
+    mark = user_state_path("gcode-host") / "announced" / f"{zlib.crc32(remarks.encode()):08x}"
+    if mark.exists():
+        return True
+    with suppress(OSError):
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    return False
 
 
 def wire(planner: "Planner") -> None:

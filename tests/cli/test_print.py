@@ -1,7 +1,10 @@
 """`print` with someone at the keyboard."""
 
 import json
+import os
+import pty
 import subprocess
+import sys
 
 import pytest
 
@@ -9,7 +12,8 @@ from gcode_host.dryrun.brief import format_brief
 from tests.cli.keyboard import CTRL_C, CTRL_D, CTRL_U, CTRL_Z, F2, F4, F6, F7, keyboard
 from tests.dryrun.jobs import END, START, check
 from tests.printer.calibration.support import write_config
-from tests.printer.support import rings
+from tests.printer.support import bench, rings
+from tests.server.support import eventually
 
 HEAT = "G28\nM109 S200\nM83\nM118 hot\n"
 
@@ -57,3 +61,41 @@ def test_the_report_before_a_print_is_short_and_the_jobs_own():
     first, *warnings = format_brief(report).split("\n")
     assert first.startswith("job.gcode: no faults. 0:00:0")
     assert warnings == ["  line 8: warning[ignored-command]: M5000 is not supported, and is skipped"]
+
+
+def test_what_the_config_has_to_no_purpose_is_told_before_the_first_job_only():
+    told = []
+    for _ in range(2):
+        with bench("[auto_speed]\n") as it:
+            it.run_for(1)
+            told.append(it.has_said("auto_speed") or it.has_said("Ignoring"))
+    assert told == [True, False]
+
+
+@pytest.mark.parametrize("is_closed", [False, True], ids=["stuck", "gone"])
+def test_a_terminal_that_takes_no_more_does_not_disturb_the_print(tmp_path, is_closed):
+    chatter = "".join(f"M118 {'chatter ' * 30}{number}\n" for number in range(500))
+    (tmp_path / "job.gcode").write_text(rings(2, start=HEAT, between={2: chatter}))
+    command = [
+        sys.executable,
+        "-m",
+        "gcode_host",
+        "print",
+        tmp_path / "job.gcode",
+        "--machine",
+        write_config(tmp_path),
+    ]
+    command += ["--simulate", "--speed", "100", "--json"]
+    ours, theirs = pty.openpty()
+    streams = {"stdin": theirs, "stderr": theirs, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **streams) as process:
+        try:
+            with open(ours, "rb", buffering=0) as screen:
+                eventually(lambda: b"hotend" in screen.read(4096))
+                if is_closed:
+                    screen.close()
+                result = json.loads(process.stdout.readline())
+        finally:
+            process.kill()
+            os.close(theirs)
+    assert (result["outcome"], result["recoveries"]) == ("complete", 0)
