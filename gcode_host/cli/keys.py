@@ -43,7 +43,7 @@ HINTS = {  # by the job's state
 
 
 def _babystep(step_mm: float, move: Fields) -> str:
-    return f"SET_GCODE_OFFSET Z_ADJUST={step_mm:+} MOVE=1"
+    return f"SET_GCODE_OFFSET Z_ADJUST={step_mm:+}"
 
 
 def _scale(code: str, field: str, step_percent: int, move: Fields) -> str:

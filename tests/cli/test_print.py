@@ -90,7 +90,7 @@ def test_a_terminal_that_takes_no_more_does_not_disturb_the_print(tmp_path, is_c
     streams = {"stdin": theirs, "stderr": theirs, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **streams) as process:
         try:
-            with open(ours, "rb", buffering=0) as screen:
+            with os.fdopen(ours, "rb", buffering=0) as screen:
                 eventually(lambda: b"hotend" in screen.read(4096))
                 if is_closed:
                     screen.close()
