@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable, Iterable
 
+from gcode_host.dryrun.wording import printable
+
 _log = logging.getLogger(__name__)
 
 _PROMPT = "// action:prompt_"
@@ -27,7 +29,7 @@ class Console:
 
     def prompt(self, title: str, texts: Iterable[str], buttons: Iterable[tuple[str, str, bool]]) -> None:
         """Open a dialog. A button has a label and a command, and may be the one that is advised."""
-        actions = [f"begin {title}", *(f"text {text}" for text in texts), "button_group_start"]
+        actions = [f"begin {title}", *(f"text {printable(text)}" for text in texts), "button_group_start"]
         for label, command, is_advised in buttons:
             actions.append(f"button {label}|{command}|{'primary' if is_advised else 'secondary'}")
         self.open_prompt = [_PROMPT + action for action in (*actions, "button_group_end", "show")]
@@ -35,5 +37,6 @@ class Console:
             self.say(line)
 
     def end_prompt(self) -> None:
-        self.open_prompt = []
-        self.say(f"{_PROMPT}end")
+        if self.open_prompt:
+            self.open_prompt = []
+            self.say(f"{_PROMPT}end")

@@ -1,7 +1,7 @@
 """Starting a job that a front end names: find it, check it, and show why if it is refused."""
 
 import gc
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from gcode_host.dryrun.brief import format_brief
 from gcode_host.dryrun.fixing import is_applicable
 from gcode_host.dryrun.report import Finding
-from gcode_host.dryrun.wording import printable
 from gcode_host.errors import HostError, InputError
 from gcode_host.extras.virtual_sdcard import ResetJob, StartJob
 from gcode_host.gcode.arguments import Arguments
@@ -118,7 +117,7 @@ class JobStarter:
             yield from self._start(waiting)
 
     def _start_fixed(self, _: PrintFixed) -> Steps:
-        self._printer.console.say("// action:prompt_end")
+        self._printer.console.end_prompt()
         if self._refused is None:
             raise HostError("No job has just been refused for faults that can be fixed.")
         yield from self._start(replace(self._refused, fixes=True))
@@ -144,8 +143,8 @@ class JobStarter:
             self._ask_about_bed(event, journalled)
         yield from printer.starting(job, loaded.record)
         self.refusal = {}
+        printer.console.end_prompt()
         if loaded.record:
-            printer.console.end_prompt()
             printer.console.inform(
                 f"The job is paused on layer {loaded.record.progress.layer}. RESUME frees the nozzle, homes, "
                 "reheats and comes down where it stopped."
@@ -153,23 +152,22 @@ class JobStarter:
 
     def _ask_about_bed(self, event: StartJob, journalled: Journalled) -> NoReturn:
         self._waiting = event
-        buttons = "Recover that job|RECOVER_JOB|primary", "Forget it, and print|FORGET_JOB PRINT=1|warning"
-        self._prompt("Is the bed clear?", [part_on_bed(journalled)], buttons)
+        buttons = (
+            ("Recover that job", "RECOVER_JOB", True),
+            ("Forget it, and print", "FORGET_JOB PRINT=1", False),
+        )
+        self._printer.console.prompt("Is the bed clear?", [part_on_bed(journalled)], buttons)
         raise HostError(
             f"Not printed. {part_on_bed(journalled)} RECOVER_JOB loads it. "
             "Once the bed is clear, FORGET_JOB PRINT=1 prints this job."
         )
 
-    def _prompt(self, title: str, texts: Iterable[str], buttons: Iterable[str]) -> None:
-        actions = [f"begin {title}", *(f"text {printable(text)}" for text in texts)]
-        for action in (*actions, *(f"footer_button {button}" for button in buttons), "show"):
-            self._printer.console.say(f"// action:prompt_{action}")
-
     def _offer_fixes(self, event: StartJob, faults: Sequence[Finding]) -> None:
         self._refused = event
         texts = {fault.fix: f"Line {fault.line}, {fault.kind}: {fault.fix}." for fault in reversed(faults)}
         shown = list(reversed(texts.values()))[:_SHOWN_FINDINGS]
-        self._prompt("This job has faults that can be fixed", shown, ["Print it fixed|PRINT_FIXED|primary"])
+        buttons = [("Print it fixed", "PRINT_FIXED", True)]
+        self._printer.console.prompt("This job has faults that can be fixed", shown, buttons)
 
     def _require_sound(self, event: StartJob, loaded: Loaded) -> Job:
         report = loaded.report

@@ -14,7 +14,7 @@ def test_a_refusal_offers_the_fixed_job_only_if_every_fault_has_a_fix(tmp_path):
 
         def buttons():
             lines = [notice["params"]["response"] for notice in client.notices]
-            return [line.split("|")[1] for line in lines if line.startswith("// action:prompt_footer_button")]
+            return [line.split("|")[1] for line in lines if line.startswith("// action:prompt_button ")]
 
         with pytest.raises(Refused, match="out-of-travel"):
             client.run("SDCARD_PRINT_FILE FILENAME=hopeless.gcode")
