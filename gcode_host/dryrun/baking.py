@@ -93,7 +93,7 @@ class _Baker:
         if is_turned and (b"I" in words or b"J" in words):
             to_centre = complex(words.get(b"I", 0.0), words.get(b"J", 0.0))
             placed |= _pair(b"I", b"J", to_centre * self._turn, _POSITION_DECIMALS)
-        return _with_words(line, placed)
+        return _with_words(line, words, placed)
 
     def _origin(self, line: bytes, name_end: int) -> bytes:
         """G92 names the position as a move to it would, so that later lines need no special care."""
@@ -103,7 +103,7 @@ class _Baker:
         if b"X" not in words and b"Y" not in words:
             return line
         named = complex(words.get(b"X", self._at.real), words.get(b"Y", self._at.imag))
-        return _with_words(line, _pair(b"X", b"Y", named * self._turn + self._shift, _STEP_DECIMALS))
+        return _with_words(line, words, _pair(b"X", b"Y", named * self._turn + self._shift, _STEP_DECIMALS))
 
     def _outline(self, shape: re.Match[bytes]) -> bytes:
         def placed(pair: re.Match[bytes]) -> bytes:
@@ -120,11 +120,10 @@ def _pair(first: bytes, second: bytes, point: complex, decimals: int) -> dict[by
     return {first: _written(point.real, decimals), second: _written(point.imag, decimals)}
 
 
-def _with_words(line: bytes, placed: dict[bytes, bytes]) -> bytes:
+def _with_words(line: bytes, given: dict[bytes, float], placed: dict[bytes, bytes]) -> bytes:
     """A letter that the line lacks goes beside its partner."""
     if not placed:
         return line
-    given = _words(line)
     space = b" " if b" " in line.partition(b";")[0].strip() else b""  # Otherwise X1E2 would be an exponent.
 
     def replaced(word: re.Match[bytes]) -> bytes:
@@ -136,4 +135,6 @@ def _with_words(line: bytes, placed: dict[bytes, bytes]) -> bytes:
         return space.join((word[1] if each == letter else each) + placed[each] for each in letters)
 
     line = _WORD.sub(replaced, line)
+    if b"*" not in line:
+        return line
     return _CHECKSUM.sub(lambda summed: b"%s*%d" % (summed[1], reduce(xor, summed[1], 0)), line)

@@ -134,9 +134,9 @@ def _edited(lines: Iterable[bytes], edits: dict[int, Edit]) -> Iterator[bytes]:
 
 def _commented(lines: Iterator[bytes], changes: Iterable[str]) -> Iterator[bytes]:
     """A slicer's first comment stays first, since other programs know a job by it."""
-    first = next(lines)
+    first = next(lines, b"")
     notes = [b"; Fixed by gcode-host: " + change.encode() + (_end_of(first) or b"\n") for change in changes]
-    return chain([first, *notes] if first.startswith(b";") else [*notes, first], lines)
+    return chain([first, *notes] if first.startswith(b";") and _end_of(first) else [*notes, first], lines)
 
 
 def _baked(job: Job) -> JobSource:

@@ -1,13 +1,18 @@
 """Objects as slicers name them for other firmware: in comments, and with M486."""
 
 import re
+from typing import TYPE_CHECKING
 
 from msgspec import field
 
-from gcode_host.extras.exclude_object import Exclusion, Outlines, begin_object, set_excluded
+from gcode_host.extras.exclude_object import EnterObject, Exclusion, Outlines, begin_object, set_excluded
 from gcode_host.gcode.interpreter import Chunks, Interpreter
 from gcode_host.gcode.session import Settings
+from gcode_host.gcode.status import Fields
 from gcode_host.gcode.syntax import Command, Refusal
+
+if TYPE_CHECKING:
+    from gcode_host.printer.machinery import Machinery
 
 # The scanner passes on these comments, and those that end an object.
 _STARTS = re.compile(r"(?:(?:start )?printing object,?|MESH:|PRINTING:)\s*(.*)", re.IGNORECASE)
@@ -25,6 +30,24 @@ def install(interpreter: Interpreter) -> None:
     interpreter.session.add(Numbering())
     interpreter.handlers["M486"] = _number_objects
     interpreter.on_label = _follow_label
+
+
+def attach(machinery: "Machinery") -> None:
+    """Front ends get every object from the start. The job's macros see only what they saw in its check."""
+    objects = machinery.interpreter.status.objects
+    predicted = objects["exclude_object"]
+
+    def with_outlines() -> Fields:
+        fields = predicted()
+        if not (machinery.attempt and machinery.job_state.has_job):
+            return fields
+        found = machinery.attempt.job.outlines
+        given = {
+            each["name"]: each for each in fields["objects"] if "polygon" in each or each["name"] not in found
+        }
+        return fields | {"objects": list((found | given).values())}
+
+    objects["exclude_object"] = with_outlines
 
 
 def _name_of(text: str) -> str:
@@ -73,3 +96,4 @@ def _rename_current(interpreter: Interpreter, numbering: Numbering, name: str) -
     numbering.names[str(numbering.number)] = exclusion.current = name
     exclusion.excluded = [name if each == unnamed else each for each in exclusion.excluded]
     interpreter.follow_settings()
+    interpreter.emit(EnterObject(name))

@@ -114,6 +114,11 @@ def test_a_placement_is_written_into_the_lines(name, pose):
     assert beads(fixed(job, MACROS, pose), MACROS) == pytest.approx(beads(job, MACROS, pose), abs=0.003)
 
 
+@pytest.mark.parametrize("job", ["", "; nothing"])
+def test_a_job_with_no_lines_to_move(job):
+    assert fixed(job, placement=Pose(1, 2)).endswith(f"--shift 1,2\n{job}".encode())
+
+
 def test_outlines_move_with_the_job():
     job = "EXCLUDE_OBJECT_DEFINE NAME=a1,2 CENTER=10,0 POLYGON=[[0,0],[20,-1.5]]\n"
     assert fixed(job, placement=Pose(1, 2, 90)).endswith(b"NAME=a1,2 CENTER=1,12 POLYGON=[[1,2],[2.5,22]]\n")

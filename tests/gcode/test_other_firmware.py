@@ -59,11 +59,17 @@ def test_m486_excludes(lines, left_out_mm):
 def test_an_owner_excludes_a_labelled_object_in_a_print():
     class Owner(api.Attendant):
         def attach(self, printer):
+            shown.extend(printer.interpreter.status.get("exclude_object")["objects"])
             printer.submit("EXCLUDE_OBJECT NAME=BOLT_STL")
 
+    shown = []
     job = JobSource.from_text(labelled("Cura"))
     result = api.print_job(job, machine(), simulate=True, attendant=Owner())
     assert (result.ok, result.simulated.filament_mm) == (True, pytest.approx(3.5, abs=0.02))
+    assert [(each["name"], each["center"]) for each in shown] == [
+        ("NUT_STL", [0, 10]),
+        ("BOLT_STL", [30, 10]),
+    ]
 
 
 def imported(firmware):

@@ -43,6 +43,7 @@ class Job:
         self.placement = placement
         self.ignore = tuple(ignore)
         self.margins = margins or Margins.unknown()
+        self.outlines: dict[str, dict[str, object]] = {}  # of its objects, as the check found them
         self.size_bytes = 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with this object)
         weakref.finalize(self, self._file.close)

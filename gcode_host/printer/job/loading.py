@@ -15,11 +15,13 @@ from gcode_host.extras import new_interpreter
 from gcode_host.extras.save_variables import SavedVariables
 from gcode_host.gcode.snapshot import Snapshot, snapshot
 from gcode_host.gcode.source import JobSource
+from gcode_host.motion.planner import Plan
 from gcode_host.printer.job import journal_v1
 from gcode_host.printer.job.checkpoint import Checkpoint
 from gcode_host.printer.job.fast_forward import FastForward
 from gcode_host.printer.job.job import Job
 from gcode_host.printer.job.margins import Margins
+from gcode_host.printer.job.object_boxes import ObjectBoxes
 from gcode_host.printer.job.record import Header, Record, for_this_host
 from kinematics.frames import Pose
 from machines.loader import fingerprint
@@ -153,6 +155,12 @@ def _check(
     source: JobSource, machine: Machine, job: Job, start: Snapshot | None, allow: tuple[str, ...]
 ) -> Report:
     margins = job.margins = Margins()
+    boxes = ObjectBoxes()
+
+    def watch(plan: Plan) -> None:
+        margins.add(plan.moves, machine, plan.corrections.mesh)
+        boxes.add(plan)
+
     report = check_job(
         source,
         machine,
@@ -160,10 +168,11 @@ def _check(
         ignore=job.ignore,
         allow=allow,
         start=start,
-        watch=lambda plan: margins.add(plan.moves, machine, plan.corrections.mesh),
+        watch=watch,
     )
     job.motion_time_s = report.motion_time_s
     job.layers = report.layers
+    job.outlines = boxes.outlines()
     return report
 
 
