@@ -167,12 +167,16 @@ def printing(text=RINGS, extra="", fed_mm=2.0, **conditions):
         yield it
 
 
-def cut_power(it):
+def lose_power(it):
     """Of the board and the host, so nothing that this host does from now on is kept."""
     it.printer.journal.close()
     it.world.journals = journals()
     it.world.dead_stops_s.append(it.world.now_s())
     it.world.cut_power(2)
+
+
+def cut_power(it):
+    lose_power(it)
     it.until(lambda: it.printer.fault)
 
 

@@ -15,6 +15,7 @@ from tests.printer.owner import (
     cut_power,
     idle,
     is_refused,
+    lose_power,
     macro,
     pause,
     print_on,
@@ -176,6 +177,21 @@ def test_a_new_host_feeds_what_the_owner_s_pause_drew_back(loses_power):
         it.run_for(3)
         if loses_power:
             cut_power(it)
+    assert_resumes_whole(it.world)
+
+
+@pytest.mark.parametrize("macros", ["", OWNERS_MACROS], ids=["plain", "owner's macros"])
+def test_a_power_cut_while_a_resume_feeds_the_filament_again_leaves_no_gap(macros):
+    def cut_once_feeding():
+        if it.world.filament_mm > parked_mm and it.world.journals is None:
+            lose_power(it)
+
+    with printing(extra=macros) as it:
+        pause(it)
+        parked_mm = it.world.filament_mm
+        it.printer.loop.call_every(0.005, cut_once_feeding)
+        it.printer.resume()
+        it.until(lambda: it.printer.fault)
     assert_resumes_whole(it.world)
 
 

@@ -42,6 +42,8 @@ class Reader:
     def __init__(self, machinery: Machinery, job: Job, start: Checkpoint) -> None:
         self.retracted_mm = start.retracted_mm
         self.doubtful_mm = start.doubtful_mm
+        self.feeding_mm = 0.0
+        """Taken off `retracted_mm` already, by moves that the board may not have made yet."""
         self._machinery = machinery
         self._player = machinery.player
         self._interpreter = machinery.job_interpreter
@@ -66,7 +68,10 @@ class Reader:
 
     def locate(self) -> tuple[Checkpoint, Any]:
         """What the board has executed, and the move that it is in, if any."""
-        if self._player.is_idle and self._machinery.hardware.fault is None:
+        is_at_rest = self._player.is_idle and self._machinery.hardware.fault is None
+        if is_at_rest or self.is_reading:
+            self.feeding_mm = 0.0
+        if is_at_rest:
             self._moves_done = self._moves_read
         elif self.is_reading and (place := self._player.executed_place()):
             self._moves_done = max(self._moves_done, place.moves_done)
@@ -169,7 +174,7 @@ class Reader:
             move = join_moves(*mark.moves)[checkpoint.moves_done]
             checkpoint = Checkpoint.within(*checkpoint[:2], move, moves_done - number)
         changes = tuple(self._changes[mark.changes_seen :])
-        doubtful_mm = max(self.doubtful_mm, self._player.retraction_in_hand_mm())
+        doubtful_mm = max(self.doubtful_mm, self._player.retraction_in_hand_mm()) + self.feeding_mm
         return checkpoint._replace(
             changes=changes, retracted_mm=self.retracted_mm, doubtful_mm=doubtful_mm
         ), move

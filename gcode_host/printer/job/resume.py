@@ -56,7 +56,9 @@ class Resumer:
     def note_pausing(self, moves: Moves) -> None:
         """Moves that parking or a macro makes in a pause."""
         moves["span"] = travel.BY_PAUSE
+        before_mm = self._reader.retracted_mm
         self._note_fed(moves["end_mm"][:, E] - moves["start_mm"][:, E])
+        self._reader.feeding_mm += max(before_mm - self._reader.retracted_mm, 0.0)
 
     def note_unplayed(self, moves: Moves) -> None:
         moves = moves[moves["span"][:, 0] == travel.BY_PAUSE]
@@ -97,8 +99,8 @@ class Resumer:
         if self._reader.doubtful_mm and self._hardware.can_extrude:
             # Up here it does no harm if the filament was not drawn back after all. On the part a gap would.
             self._player.add(Chunk(travel.feeding(self._player, self._reader.doubtful_mm)))
-            self._reader.doubtful_mm = 0.0
             yield from self._player.until_idle()
+            self._reader.doubtful_mm = 0.0
 
     def go_back(self) -> Steps:
         if self._job.state["homed"]:
