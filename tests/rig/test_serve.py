@@ -20,6 +20,7 @@ def test_a_served_board_prints_again_after_an_emergency_stop_and_a_restart(start
         eventually(lambda: client.call("info")["state"] == "shutdown")
         client.restart()
         assert client.call("info")["state"] == "ready"
+        client.run("FORGET_JOB")  # The bed is clear.
         client.run("SDCARD_PRINT_FILE FILENAME=short.gcode")
         client.until("complete")
         x_mm, y_mm, z_mm = rig.state()["nozzle_mm"]
