@@ -30,11 +30,18 @@ def command(name_or_path: str | None, as_json: bool, text: bool) -> None:
         if text:
             click.echo(Path(machine.path).read_bytes(), nl=False)
         elif as_json:
-            click.echo(msgspec.json.encode(machine, order="deterministic"))
+            click.echo(_json(machine))
         elif name_or_path is None:
             click.echo(_listing(machine))
         else:
             click.echo("\n".join(_report(machine)))
+
+
+def _json(machine: Machine) -> bytes:
+    from gcode_host.dryrun.bed import slicer_figures
+
+    fields = msgspec.structs.asdict(machine) | {"slicer": slicer_figures(machine)}
+    return msgspec.json.encode(fields, order="deterministic")
 
 
 def _listing(machine: Machine) -> str:

@@ -46,7 +46,10 @@ EXTRUSION = np.dtype(
         ("sliced_for", _FLOW_LIMIT),
         ("most_e_mm", "f8"),
         ("fed_lines", "i8"),
-        ("idle", _IDLE),
+        ("fed_mm", "f8"),  # of path, along the axes
+        ("idle", _IDLE),  # since the last that fed
+        ("all_idle", OCCURRENCES),
+        ("all_idle_mm", "f8"),
         ("unfed", OCCURRENCES),
         ("written_under_bed", OCCURRENCES),
         ("offset_under_bed", OCCURRENCES),
@@ -92,11 +95,10 @@ def _watch_flow(watch: Any, move: Any, is_new_line: bool) -> None:
 
 
 @inlined
-def _end_idling(watch: Any, is_last: bool) -> None:
+def _end_idling(watch: Any) -> None:
     idle, unfed = watch.idle, watch.unfed
     is_long = idle.moves.count >= _LEAST_IDLE_LINES and idle.length_mm >= _LEAST_IDLE_MM
-    is_most_of_job = is_last and idle.moves.count > 2 * watch.fed_lines
-    if (is_long and (idle.rises >= 2 or idle.refills >= 3)) or is_most_of_job:
+    if is_long and (idle.rises >= 2 or idle.refills >= 3):
         earlier = unfed.count
         if not earlier:
             watch.unfed = idle.moves
@@ -106,18 +108,30 @@ def _end_idling(watch: Any, is_last: bool) -> None:
 
 
 @inlined
+def _end_job(watch: Any) -> None:
+    """A G92 E0 on every layer lets one move feed, and so keeps each idle stretch short."""
+    _end_idling(watch)
+    is_most = watch.all_idle.count > 2 * max(watch.fed_lines, 1) and watch.all_idle_mm > 2 * watch.fed_mm
+    if is_most and not watch.unfed.count:
+        watch.unfed = watch.all_idle
+
+
+@inlined
 def _watch_feed(watch: Any, move: Any, is_new_line: bool) -> None:
     start, end, idle = move.start_mm, move.end_mm, watch.idle
     if end[E] > watch.most_e_mm + 1e-9:
         watch.fed_lines += is_new_line
+        watch.fed_mm += abs(end[X] - start[X]) + abs(end[Y] - start[Y])
         if idle.moves.count:
-            _end_idling(watch, False)
+            _end_idling(watch)
     elif move.flags & ABSOLUTE_E:
         idle.rises += idle.moves.count > 0 and end[Z] > idle.z_mm
         idle.refills += is_new_line and end[E] > start[E]
         idle.z_mm = end[Z]
         idle.length_mm += math.hypot(end[X] - start[X], end[Y] - start[Y])
+        watch.all_idle_mm += abs(end[X] - start[X]) + abs(end[Y] - start[Y])
         _note(idle.moves, move, 0.0, is_new_line)
+        _note(watch.all_idle, move, 0.0, is_new_line)
 
 
 @inlined
@@ -142,6 +156,8 @@ def watch_extrusion(watches: Annotated[Any, EXTRUSION], moves: Moves, is_planned
         is_sideways = move.end_mm[X] != move.start_mm[X] or move.end_mm[Y] != move.start_mm[Y]
         if is_sideways:
             _watch_feed(watch, move, is_new_line)
+        if not (is_sideways and move.flags & ABSOLUTE_E):  # What is unloaded may be loaded again by hand.
+            watch.most_e_mm -= max(move.start_mm[E] - move.end_mm[E], 0.0)
         watch.most_e_mm = max(watch.most_e_mm, move.end_mm[E])
         if move.flags & UNDER_BED or move.end_mm[Z] < 0.0:
             _watch_bed(watch, move, is_new_line, is_sideways)
@@ -150,4 +166,4 @@ def watch_extrusion(watches: Annotated[Any, EXTRUSION], moves: Moves, is_planned
             if lays_bead(move):
                 _watch_flow(watch, move, is_new_line)
     if not len(moves):
-        _end_idling(watch, True)
+        _end_job(watch)

@@ -85,7 +85,7 @@ def _hint_for_extrusion(cause: Cause, extruder: Extruder, is_in_part: bool) -> s
     mode = (
         "M82 is in force: if the job is sliced for relative E, M83 is missing. If not, G92 E0 may be."
         if cause.first["flags"] & ABSOLUTE_E
-        else "E is relative here, as after M83: if the job is sliced for absolute E, M82 is missing."
+        else "E is relative here, as after M83 or G91: if the job is sliced for absolute E, M82 is missing."
     )
     excess = float(cause.worst["excess"])
     if cause.first["verdict"] == TOO_LONG:
@@ -112,13 +112,13 @@ def _hint_for_depth(cause: Cause, run: Run) -> str:
 
 
 def _hint_for_mode(cause: Cause, run: Run) -> str | None:
-    """A sideways move that is refused because of what came before it."""
+    """For a move that is refused because of what came before it. End code lifts under G91 on purpose."""
     start_mm, end_mm = cause.first["start_mm"], cause.first["end_mm"]
-    if (start_mm[:Z] == end_mm[:Z]).all():
-        return None
-    if cause.first["flags"] & RELATIVE:
+    is_sideways = (start_mm[:Z] != end_mm[:Z]).any()
+    precedes_printing = cause.first["printing_moves"] == 0 < run.tally["printing_moves"]
+    if cause.first["flags"] & RELATIVE and (is_sideways or cause.prints or precedes_printing):
         return "G91 is in force, so this move adds to the last. If it names a position, put G90 before it."
-    if min(start_mm[Z], end_mm[Z]) >= run.planner.limits.delta.home_mm[Z] - _AT_HOME_MM:
+    if is_sideways and min(start_mm[Z], end_mm[Z]) >= run.planner.limits.delta.home_mm[Z] - _AT_HOME_MM:
         return "No Z move follows G28, and just under the switches a delta has no room to move sideways."
     return None
 

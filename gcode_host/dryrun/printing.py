@@ -65,7 +65,7 @@ class PrintWatch:
             hint = "The job seems to be sliced for relative E. Put M83 after the start code, in place of M82."
             faults.append(self._finding(unfed, "no-extrusion", message, hint))
         elif (stretch := self.part.printed_in_air()[1]) is not None:
-            hint = f"Look for a G28, G92 or lift before it that nothing undoes. {_ON_AN_OBJECT}"
+            hint = f"Look for a G28, G91, G92 or lift before it that nothing undoes. {_ON_AN_OBJECT}"
             faults.append(self._in_air(stretch, "the nozzle would print", hint))
         if (under := self.extrusion["written_under_bed"])["count"]:
             message = "the job's own Z is below the bed"
@@ -80,7 +80,7 @@ class PrintWatch:
         warnings = [risk.finding(purge_last_line) for risk in self.touches.risks]
         stretch = self.part.printed_in_air()[0]
         if stretch is not None and not self.part.stands_on_bed:
-            hint = "That suits a test, or printing on top of an object. Otherwise check the Z offset."
+            hint = "That suits a test, or printing on top of an object. If not, check for G91 or a Z offset."
             warnings.append(self._in_air(stretch, "nothing is printed on the bed: the job starts", hint))
         if (under := self.extrusion["offset_under_bed"])["count"]:
             cause = "a macro or an offset" if under["script"] else "an offset"

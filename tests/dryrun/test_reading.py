@@ -179,9 +179,10 @@ def with_e(values):
     return "\n".join(line.replace("E0.05", f"E{next(values):.3f}") if "E" in line else line for line in lines)
 
 
-@pytest.mark.parametrize("values", [[1.2] * 20, [0.4, 1.1, 0.7, 0.2, 0.9] * 4])
-def test_relative_e_under_m82(values):
-    (fault,) = check(START + "M82\n" + with_e(values)).faults
+@pytest.mark.parametrize("each_layer", ["", "G92 E0\n"])
+@pytest.mark.parametrize("values", [[1.2] * 20, [1.1, 0.4, 0.7, 0.2] * 5])
+def test_relative_e_under_m82(values, each_layer):
+    (fault,) = check(START + "M82\n" + with_e(values).replace("G1 Z", each_layer + "G1 Z")).faults
     assert fault.kind == "no-extrusion"
     assert "M82" in said(fault) and "M83" in said(fault)
 
@@ -191,6 +192,11 @@ def test_absolute_e_under_m83_is_not_told_to_raise_a_limit():
     assert check(START + "M82\n" + with_e(totals)).ok
     (fault,) = check(START + with_e(totals)).faults
     assert "M82" in fault.hint and "M83" in fault.hint and "max_" not in fault.hint
+
+
+def test_filament_that_is_unloaded_and_then_loaded_by_hand():
+    change = "M83\nG1 E-45\nM0\nM82\nG92 E0\n"
+    assert check(START + "G1 E5\n" + change + with_e([0.7 * step for step in range(1, 21)])).ok
 
 
 def test_travels_and_wipes_that_name_an_absolute_e():
@@ -205,6 +211,7 @@ def test_travels_and_wipes_that_name_an_absolute_e():
     [
         ("G28\nG1 X20", "No Z move follows G28"),
         ("G1 X90\nG91\nG1 X60 Y60", "G91"),
+        ("G28\nG91\nG1 Z0.3\nG1 X5 E0.1", "G91"),
         ("SET_GCODE_OFFSET Z=-1\nG1 Z0.2", "SET_GCODE_OFFSET"),
     ],
 )
