@@ -316,4 +316,4 @@ def test_a_job_that_has_changed_the_variables_file_is_checked_again_as_it_began(
     with printing(text, f"[save_variables]\nfilename: {path}\n{begin}", fed_mm=6) as it:
         pass
     path.write_text("[Variables]\nbusy = True\n")  # as a printer that is not simulated leaves it
-    assert_resumes_whole(it.world, text, Owner())
+    assert print_on(it.world, text, Owner(), resume=True).outcome == "complete"
