@@ -194,7 +194,7 @@ def recoveries_on_a_worsening_line(seed):
     with bench("[mcu]\nbaud: 57600", seed=seed) as it:
         job, line = it.start(START + "G1 X-60 Y0 Z0.3 F9000\n" + zigzag + END), it.world.boards["mcu"].line
         it.until_fed(0.01)
-        while not it.has_said("The serial line fell behind"):
+        while not (it.has_said("The serial line fell behind") or job.recoveries):
             assert job.outcome is None
             line.corrupt_byte_chance += 0.00002
             it.run_for(0.02)
@@ -204,7 +204,7 @@ def recoveries_on_a_worsening_line(seed):
 
 
 def test_a_line_that_falls_behind_stops_under_control_unless_its_luck_is_bad():
-    assert 0 in [recoveries_on_a_worsening_line(seed) for seed in range(8)]
+    assert [recoveries_on_a_worsening_line(seed) for seed in range(8)].count(0) >= 4
 
 
 @pytest.mark.parametrize("after_s", [0.0, 0.3, 0.6])
