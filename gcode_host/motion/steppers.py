@@ -112,7 +112,7 @@ class Steppers:
         for extruder in self._steppers[3:]:
             smooth_s = stretch.corrections.smooth_s
             track = Track.of(trace_extruder(pieces, smooth_s, extruder.step_distance_mm, stretch.edges_s), 0)
-            track.positions_mm[:] *= stretch.corrections.feed_scale
+            track.positions_mm[: 2 * track.window_ends[-1] + 1] *= stretch.corrections.feed_scale
             tracks.append(track)
         return tracks
 

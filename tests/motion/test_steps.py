@@ -95,7 +95,9 @@ def test_slow_and_very_fast_steps_keep_their_tolerance(steps, speed, accel, cloc
     ramp_mm = np.minimum(from_end_mm, speed**2 / accel / 2)
     from_end_s = np.sqrt(2 * ramp_mm / accel) + (from_end_mm - ramp_mm) / speed
     due_s = np.where(midpoints_mm < 20, from_end_s, move.duration_s - from_end_s)
-    assert abs((np.array(player.ticks[0]) - 10**12) / clock_hz - due_s).max() < 25.05e-6
+    # float32 places a step within a few nanometres, which near rest is a noticeable time.
+    rounding_s = 3e-6 / np.sqrt(2 * accel * ramp_mm)
+    assert (abs((np.array(player.ticks[0]) - 10**12) / clock_hz - due_s) < 25e-6 + rounding_s).all()
     assert (np.diff(player.ticks[0]) > 0).all()
 
 
