@@ -48,7 +48,7 @@ def main() -> None:
 @seed_option
 @rounds_option
 @click.option(
-    "--watch", "watch_s", type=click.FloatRange(1), default=10.0, help="Seconds for each share of a core."
+    "--watch", "watch_s", type=click.FloatRange(1), default=5.0, help="Seconds for each share of a core."
 )
 def table(**settings: Any) -> None:
     """Print the tables of docs/performance.md. The large job is the first of JOBS, or a generated one."""

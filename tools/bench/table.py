@@ -54,7 +54,7 @@ class Table(NamedTuple):
     dictionary: Path
     peer: str
     firmware: Path | None
-    jobs: tuple[Path, ...]  # raced besides a generated one
+    jobs: tuple[Path, ...]  # with none, a generated one is raced
     megabytes: float
     seed: int
     rounds: int  # of our commands that take about a second; the peer runs once
@@ -69,7 +69,7 @@ class Table(NamedTuple):
         os.environ["NUMBA_CACHE_DIR"] = str(self.folder / "kernels")
         first_run = self._run(("check", small, "--machine", self.config))
         generated = {kind: self._generate(kind, self.megabytes) for kind in KINDS}
-        jobs = (*self.jobs, generated["objects"])
+        jobs = self.jobs or (generated["objects"],)
         yield from self._beside_peer(jobs)
         if self.firmware:
             yield from self._under_the_hand(self.firmware)
