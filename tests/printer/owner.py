@@ -30,31 +30,14 @@ LOW = "[stepper_a]\nposition_endstop: 60\n"  # homes quickly
 RING_MM = 4.187  # of filament in a layer of `rings`
 RINGS = rings()
 SENSOR = "[filament_switch_sensor runout]\nswitch_pin: ^PC7\n"
-OWNERS_MACROS = """
-[pause_resume]
-[gcode_macro PAUSE]
-rename_existing: PAUSE_BASE
-gcode:
-    PAUSE_BASE
-    G91
-    G1 E-2 F2100
-    G1 Z5 F900
-    G90
-    G1 X0 Y-30 F6000
-[gcode_macro RESUME]
-rename_existing: RESUME_BASE
-gcode:
-    G91
-    G1 E2 F2100
-    RESUME_BASE
-"""
 _LONGEST_S = 1500.0
 IS_LONG_RUN = bool(os.environ.get("GCODE_HOST_LONG_TESTS"))
 long_test = pytest.mark.skipif(not IS_LONG_RUN, reason="GCODE_HOST_LONG_TESTS is not set")
 
 
-def macro(name, lines):
-    return f"[gcode_macro {name}]\ngcode:\n" + "".join(f"    {line}\n" for line in lines.strip().splitlines())
+def some(cases, every):
+    """Parameters for a test: all of them in a long run, and else every so many."""
+    return list(cases)[:: 1 if IS_LONG_RUN else every]
 
 
 def square(centre_x_mm, half_mm=5, speed_mm_s=20):

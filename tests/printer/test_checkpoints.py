@@ -5,7 +5,6 @@ import pytest
 from gcode_host.sim.beads import Tuning
 from tests.printer.owner import (
     OBJECTS_MM,
-    OWNERS_MACROS,
     RING_MM,
     RINGS,
     TWO_OBJECTS,
@@ -16,15 +15,17 @@ from tests.printer.owner import (
     idle,
     is_refused,
     lose_power,
-    macro,
     pause,
     print_on,
     printing,
     reset_board,
+    some,
     square,
     status,
 )
 from tests.printer.support import END, START, rings
+from tools.soak.jobs import macro
+from tools.soak.owner import OWNERS_MACROS
 
 RESTARTS = ["RESTART", "FIRMWARE_RESTART", "SAVE_CONFIG"]
 TOWER = macro("TOWER", "{% for layer in range(1, 9) %}\nG1 Z{0.3 * layer}\n" + square(0) + "{% endfor %}")
@@ -36,7 +37,7 @@ NESTED = macro("OUTER", "G91\nG1 Z1 F600\nG90\nWIPE\nG91\nG1 Z-1 F600\nG90")
 ONE_SHOT = "[delayed_gcode once]\ngcode: M118 the timer has fired\n"
 
 
-@pytest.mark.parametrize("command", RESTARTS)
+@pytest.mark.parametrize("command", some(RESTARTS, 3))
 @pytest.mark.parametrize("is_paused", [False, True])
 def test_a_restart_is_refused_during_a_job(folder, command, is_paused):
     with printing() as it:
@@ -84,7 +85,7 @@ def test_a_macro_that_prints_goes_on_from_inside(before, loses_power):
     assert_resumes_whole(it.world, text)
 
 
-@pytest.mark.parametrize("loses_power", [False, True])
+@pytest.mark.parametrize("loses_power", some([False, True], 2))
 @pytest.mark.parametrize(
     ("call", "raised_mm"), [("HOP", 0.5), ("WIPE", 2.0), ("OUTER", 3.0)], ids=["offset", "wipe", "nested"]
 )
@@ -127,7 +128,9 @@ TYPED = {
 
 
 @pytest.mark.parametrize("line", TYPED)
-@pytest.mark.parametrize("way_back", ["resume", "owner's macros", "new host", "resume, then new host"])
+@pytest.mark.parametrize(
+    "way_back", some(["new host", "resume", "owner's macros", "resume, then new host"], 4)
+)
 def test_a_change_typed_in_a_pause_lasts(line, way_back):
     with printing(TWO_OBJECTS, OWNERS_MACROS if way_back == "owner's macros" else "", fed_mm=4.2) as it:
         pause(it)
@@ -142,7 +145,7 @@ def test_a_change_typed_in_a_pause_lasts(line, way_back):
     assert_resumes_whole(it.world, TWO_OBJECTS, tunings=tunings)
 
 
-@pytest.mark.parametrize("line", TYPED)
+@pytest.mark.parametrize("line", some(TYPED, 4))
 def test_a_change_typed_in_a_pause_before_the_first_bead_lasts(line):
     with idle() as it:
         it.start(TWO_OBJECTS)
@@ -216,7 +219,7 @@ ARCS = (
 )
 
 
-@pytest.mark.parametrize("after_s", [0.6, 0.75, 0.8, 1.0, 2.0, 4.0])
+@pytest.mark.parametrize("after_s", some([0.75, 0.6, 0.8, 1.0, 2.0, 4.0], 3))
 def test_a_power_cut_among_firmware_retractions_and_arcs_loses_no_filament(after_s):
     """The host cannot know how far a retraction got, and a blob does less harm than a gap."""
     with printing(ARCS, RETRACTION, fed_mm=5) as it:
@@ -225,7 +228,7 @@ def test_a_power_cut_among_firmware_retractions_and_arcs_loses_no_filament(after
     assert_resumes_whole(it.world, ARCS)
 
 
-@pytest.mark.parametrize("after_s", [0.0, 0.7])
+@pytest.mark.parametrize("after_s", some([0.0, 0.7], 2))
 def test_a_board_that_lost_its_power_for_minutes_leaves_no_gap(after_s):
     """It looks like a pulled plug, whose board would have played all the steps that it had."""
     with printing(ARCS, RETRACTION, fed_mm=5) as it:

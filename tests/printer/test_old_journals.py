@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from gcode_host.sim.beads import Tuning, compare
-from tests.printer.owner import Owner, WarmWorld, journals, macro, print_on, state_folder, undisturbed
+from tests.printer.owner import Owner, WarmWorld, journals, print_on, state_folder, undisturbed
 from tests.printer.support import END, START, rings
+from tools.soak.jobs import macro
 
 FIXTURES = Path(__file__).with_name("journals")
 MACROS = macro("NOD", "G91\nG1 Z3 F60\nG1 Z-3\nG90")

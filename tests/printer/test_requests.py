@@ -11,12 +11,13 @@ from tests.printer.owner import (
     assert_whole,
     idle,
     is_refused,
-    macro,
     pause,
     printing,
+    some,
     status,
 )
 from tests.printer.support import END, START, rings
+from tools.soak.jobs import macro
 
 LAMP = "[output_pin lamp]\npin: PC1\n"
 
@@ -52,7 +53,7 @@ def test_a_cancel_cuts_a_wait_short_and_drops_what_was_queued():
 
 
 @pytest.mark.parametrize(
-    "script", ["G91\nG1 Z500\nG90", "G91", "M82", "G92 X0 Y0", "G1 F60", "G20", "SLOPPY"]
+    "script", some(["G91\nG1 Z500\nG90", "G91", "M82", "G92 X0 Y0", "G1 F60", "G20", "SLOPPY"], 6)
 )
 def test_a_typed_script_never_changes_the_job_s_modes(script):
     with printing(extra=macro("SLOPPY", "G91\nM82\nG1 F60")) as it:
@@ -94,7 +95,7 @@ PROBES = {
 
 
 @pytest.mark.parametrize("probe", PROBES)
-@pytest.mark.parametrize("request_", ["cancel", "stop"])
+@pytest.mark.parametrize("request_", some(["cancel", "stop"], 2))
 def test_a_probe_is_put_away_when_its_job_is_ended(request_, probe):
     def is_out():
         return world.probe.is_deployed if "BLTouch" in probe else bool(world.outputs["lamp"].level)

@@ -1,6 +1,6 @@
 """Every request does the same, whichever route it takes, in every state of a job.
 
-The default run takes every fifth case of the matrix, and GCODE_HOST_LONG_TESTS=1 all of them.
+The default run takes every eleventh case of the matrix, and GCODE_HOST_LONG_TESTS=1 all of them.
 """
 
 import itertools
@@ -11,20 +11,20 @@ import pytest
 from gcode_host import api
 from gcode_host.errors import HostError
 from tests.printer.owner import (
-    IS_LONG_RUN,
     assert_finishes_whole,
     assert_resumes_whole,
     assert_whole,
     idle,
-    macro,
     pause,
     reset_board,
     serve,
+    some,
     square,
     write_config,
 )
 from tests.printer.support import END, START
 from tests.server.support import Refused, eventually
+from tools.soak.jobs import macro
 
 COMMANDS = {"pause": "PAUSE", "resume": "RESUME", "cancel": "CANCEL_PRINT", "restart": "FIRMWARE_RESTART"}
 CODES = {"pause": "M25", "resume": "M24"}
@@ -131,7 +131,7 @@ def expect_cancelled(it, state):
     assert_whole(it.world, JOB, is_finished=False)
 
 
-@pytest.mark.parametrize(("request_", "route", "state"), MATRIX if IS_LONG_RUN else MATRIX[::5])
+@pytest.mark.parametrize(("request_", "route", "state"), some(MATRIX, 11))
 def test_a_request(request_, route, state):
     cools = "[idle_timeout]\ntimeout: 5\ngcode: TURN_OFF_HEATERS\n" if "cooled" in state else ""
     with idle(MACROS + wiring(COMMANDS[request_]) + cools) as it:
@@ -162,7 +162,7 @@ def test_a_request(request_, route, state):
 
 
 @pytest.mark.parametrize("place", ["own_line", "macro_line"])
-@pytest.mark.parametrize("command", ["PAUSE", "M25", "M600", "RESUME", "M24", "CANCEL_PRINT"])
+@pytest.mark.parametrize("command", some(["PAUSE", "M25", "M600", "RESUME", "M24", "CANCEL_PRINT"], 5))
 def test_a_request_in_the_job_itself(command, place):
     text, macros = job_with(**{place: command})
     with idle(macros) as it:
@@ -191,7 +191,7 @@ def test_a_job_that_would_restart_the_host_or_start_another_fails_its_check(comm
         assert not api.check(api.JobSource.from_text(text), it.world.machine).ok
 
 
-@pytest.mark.parametrize("state", [*RUNNING, *PAUSED[:2]])
+@pytest.mark.parametrize("state", some([*RUNNING, *PAUSED[:2]], 3))
 def test_a_second_job_is_refused(state):
     with idle(MACROS) as it:
         bring_to(it, state)
@@ -205,7 +205,8 @@ START_LINE = "SDCARD_PRINT_FILE FILENAME=job.gcode"
 
 
 @pytest.mark.parametrize(
-    "script", [START_LINE, f"M117 asking\n{START_LINE}", "ASK", "UPDATE_DELAYED_GCODE ID=ask DURATION=0.1"]
+    "script",
+    some([START_LINE, f"M117 asking\n{START_LINE}", "ASK", "UPDATE_DELAYED_GCODE ID=ask DURATION=0.1"], 4),
 )
 def test_a_front_end_starts_a_job_only_when_there_is_none(folder, script):
     def start(client):

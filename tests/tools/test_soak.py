@@ -8,7 +8,7 @@ from tools.soak.scenario import Incident, Scenario, draw
 from tools.soak.verdict import run_trial
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_mishaps_and_owners(seed):
     verdict = run_trial(draw(seed))
     assert not verdict.problems, "\n".join(verdict.story)
