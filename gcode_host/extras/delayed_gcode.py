@@ -53,7 +53,9 @@ def attach(machinery: "Machinery") -> None:
         name = min(due_s, key=due_s.__getitem__, default=None)
         if name is not None and due_s[name] <= machinery.loop.now_s():
             del due_s[name]
-            machinery.request_on_time(partial(_ring, machinery.interpreter, name))
+            script = machinery.machine.delayed_gcodes[name].script
+            machinery.request_on_time(partial(_run_out, machinery.interpreter, name))
+            machinery.request_on_time(partial(run_uncalled, machinery.interpreter, script))
 
     machinery.performers[SetTimer] = set_timer
     machinery.polls.append(poll)
@@ -77,11 +79,10 @@ def _first_timers(machine: Machine) -> Iterator[SetTimer]:
         yield SetTimer(name, delayed.initial_duration_s if delayed.initial_duration_s > START_UP_S else 0.0)
 
 
-def _ring(interpreter: Interpreter, name: str) -> Chunks:
-    """The checkpoint learns that the timer has run out, so that a resumed job does not set it again."""
+def _run_out(interpreter: Interpreter, name: str) -> Chunks:
+    """So that a resumed job does not set it again. It is apart from the script, which may be refused."""
     interpreter.emit(SetTimer(name, 0.0))
     yield interpreter.take_chunk()
-    yield from run_uncalled(interpreter, interpreter.machine.delayed_gcodes[name].script)
 
 
 def _set_timer(interpreter: Interpreter, command: Command) -> None:

@@ -70,7 +70,9 @@ class Scripts:
         control = self._control
         control.follow_job()
         try:
-            for line in lines:
+            for index, line in enumerate(lines):
+                if index:  # Not after the last, or a stop could report a request that is done as given up.
+                    yield Wait.BETWEEN_LINES
                 try:
                     yield from self._run_line(line)
                 except (HardwareFault, MoveInterrupted):
@@ -81,7 +83,6 @@ class Scripts:
                 yield from self._end_line()
                 if control.restart_requested:
                     return
-                yield Wait.BETWEEN_LINES
         finally:
             control.end_script()
 

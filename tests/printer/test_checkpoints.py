@@ -118,6 +118,15 @@ def test_a_one_shot_timer_fires_once_in_all(duration_s):
     assert sum("the timer has fired" in line for line in it.said + owner.said) == 1
 
 
+def test_a_timer_whose_script_was_refused_does_not_fire_again():
+    with printing(extra="[delayed_gcode once]\ngcode: G1 X900\n") as it:
+        it.printer.execute("UPDATE_DELAYED_GCODE ID=once DURATION=1")
+        it.run_for(3)
+    owner = Owner()
+    assert_resumes_whole(it.world, owner=owner)
+    assert sum("X900" in line for line in it.said + owner.said) == 1
+
+
 PRIMED_OVER_MM = 0.4  # by the owner's RESUME, at a flow of 120%
 TYPED = {
     "SET_GCODE_OFFSET Z_ADJUST=0.08 MOVE=1": Tuning(raised_mm=0.08),

@@ -14,7 +14,7 @@ from tools.soak.owner import ACTS, OWNERS_MACROS, ROUTE_SECTIONS
 
 _SPAN_S = 32  # about how long a job takes, with homing and heating
 
-# A low frame and quick heaters keep a run short.
+# A low frame and quick heaters keep a run short. The heaters are watched to match.
 _HEATING_K_S = {"extruder": 8.0, "heater_bed": 4.0}
 _PERFECT = Conditions(
     heating_k_s=_HEATING_K_S,
@@ -32,6 +32,10 @@ pid_kd: 10
 pid_kp: 20
 pid_ki: 2
 pid_kd: 4
+[verify_heater heater_bed]
+check_gain_time: 8
+[verify_heater extruder]
+check_gain_time: 8
 [filament_switch_sensor runout]
 switch_pin: ^PC7
 [idle_timeout]
