@@ -20,6 +20,7 @@ _HOPS_PER_WINDOW = 4  # with fewer, a quick sweep leaves a ripple
 _WINDOWS_AT_ONCE = 64
 _DRIFT_HZ = 10.0  # what is slower than this is travel, not ringing
 _NEAR_DRIVE_HZ = 5.0
+_SMOOTHED_HZ = (60.0, 80.0)  # from not at all to fully
 _MOST_MISSING = 0.25
 _LEAST_PROMINENCE = 0.1  # of the highest peak
 
@@ -52,7 +53,8 @@ def spectrum_of(recording: Recording, drive_hz: Callable[[Floats], Floats] | Non
     """Welch's method: the mean power of overlapping windows.
 
     Given the frequency of the shaking at each time, a window counts only near that frequency. This leaves out
-    most of the noise of fans and of the steps themselves; the ripple that remains is smoothed.
+    most of the noise of fans and of the steps themselves. Higher up, where peaks are
+    broad and the shaking is about a step wide, the ripple that remains is smoothed.
     """
     rate_hz, samples = _evenly_spaced(recording)
     size = 2 ** math.ceil(math.log2(max(rate_hz * _LEAST_WINDOW_S, 2 * _HOPS_PER_WINDOW)))
@@ -72,7 +74,7 @@ def spectrum_of(recording: Recording, drive_hz: Callable[[Floats], Floats] | Non
             amplitudes *= np.abs(off_hz) < _NEAR_DRIVE_HZ
         power += (amplitudes.real**2 + amplitudes.imag**2).sum(axis=1)
     if drive_hz:
-        power[:, 1:-1] = (power[:, :-2] + 2 * power[:, 1:-1] + power[:, 2:]) / 4
+        power[:, 1:-1] += np.interp(frequencies_hz[1:-1], _SMOOTHED_HZ, (0, 0.25)) * np.diff(power, 2)
     power[:, 1:-1] *= 2  # for the negative frequencies
     by_axis = power.T / (count * rate_hz * (taper @ taper))
     return Spectrum(frequencies_hz, by_axis.sum(axis=1), by_axis)
