@@ -14,6 +14,10 @@ def test_random_mishaps_and_owners(seed):
     assert not verdict.problems, "\n".join(verdict.story)
 
 
+def test_an_extruder_s_own_board_that_plays_on_into_a_retraction_leaves_no_gap():
+    assert run_trial(draw(1370)).problems == []
+
+
 def problems_with(kind, pick=0, owner_delay_s=1.0):
     incidents = (Incident(15.0, kind, pick=pick),)
     scenario = Scenario(1, "plain", "side by side", incidents=incidents, owner_delay_s=owner_delay_s)

@@ -55,7 +55,7 @@ class Trial:
         self.problems: list[str] = []
         self.happened: list[Incident] = []
         self.lost_place_s: list[float] = []
-        """When a board was reset or went out of reach, or its host was killed."""
+        """When a board was reset, went out of reach or ran out of steps, or its host was killed."""
         self.hosts = 0
         self.started_s = 0.0
         """When the job was last started from its beginning."""
@@ -74,6 +74,7 @@ class Trial:
         for incident in self.scenario.incidents:
             world.at(incident.at_s, partial(self._strike, incident))
         self._watch_heat()
+        self._watch_recoveries(0)
         while self.hosts < _MOST_HOSTS:
             self.hosts += 1
             self._down_s = _RETRY_S
@@ -218,6 +219,14 @@ class Trial:
             self.problems.append(f"it heated or moved by itself at {world.now_s():.1f} s, after {mishap}")
         else:
             world.at(world.now_s() + 1, partial(self._expect_stillness, mishap, acts, world.step_counts))
+
+    def _watch_recoveries(self, before: int) -> None:
+        """A board that runs out of steps stops dead too, with no shutdown to show for it."""
+        world, printer = self.world, self.owner.printer
+        recoveries = printer.job.recoveries if printer and printer.job else 0
+        if recoveries > before:
+            self.lost_place_s.append(world.now_s())
+        world.at(world.now_s() + _LOOK_S, partial(self._watch_recoveries, recoveries))
 
     def _watch_heat(self) -> None:
         world = self.world

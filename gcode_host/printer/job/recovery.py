@@ -57,7 +57,8 @@ class Recovery:
         if fault is not first:
             self._console.complain(str(fault))
         targets_c = dict(hardware.interrupted_targets_c)
-        was_on_part = self._break_off(is_in_doubt=obstacle is not None)
+        is_alone = len(hardware.boards.by_name) == 1  # Else the extruder's board may have played on.
+        was_on_part = self._break_off(is_in_doubt=obstacle is not None or not is_alone)
         if obstacle is None:
             if must_wait and control.state is JobState.HELD:
                 self._pause("A command was cut off by the fault, so the job waits for you to resume it.")
