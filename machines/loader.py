@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from machines.config import Config
 from machines.errors import ConfigError, did_you_mean
-from machines.leftovers import review_leftovers
 from machines.model import Machine
 from machines.reader import Reader
 from machines.sections.accelerometer import parse_accelerometers
@@ -45,6 +44,7 @@ from machines.sections.static_digital_output import parse_static_outputs
 from machines.sections.temperature_sensor import parse_temperature_sensors
 from machines.sections.towers import parse_towers
 from machines.sections.virtual_sdcard import parse_virtual_sdcard
+from machines.unused_sections import review_unused
 
 PROFILE_FOLDER = Path(__file__).parent / "profiles"
 _IMPORTED = re.compile(r"\s*# Imported from (Marlin|RepRapFirmware)")  # as `importing` begins a file
@@ -161,7 +161,7 @@ def _build(config: Config, path: Path, files: tuple[str, ...]) -> Machine:
         resonance_tester=parse_resonance_tester(config, accelerometers),
         boards=parse_boards(config),
     )
-    review_leftovers(config)
+    review_unused(config)
     selects = (config.pins.find(section, "cs_pin") for section in config.sections if "cs_pin" in section)
     return replace(
         machine,

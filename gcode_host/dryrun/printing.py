@@ -15,7 +15,7 @@ from gcode_host.dryrun.touches import Touch, Touches
 from gcode_host.dryrun.wording import number
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.motion.moves import NO_MOVES, Chunk, Fault, JobFault, Moves, Source
-from gcode_host.part import Part
+from gcode_host.part import PrintedPart
 
 _ON_AN_OBJECT = "If it is meant, as to print on top of an object, pass --allow mid-air."
 _LESS_FLOW = "Lower the speed, or set the slicer's maximum volumetric speed."
@@ -25,7 +25,7 @@ class PrintWatch:
     def __init__(self, job: Job, describe: Describe) -> None:
         self._job, self._describe = job, describe
         settings, extruder = job.settings, job.machine.extruder
-        self.part = Part(job.machine, settings.head)
+        self.part = PrintedPart(job.machine, settings.head)
         self.touches = Touches(describe)
         self._watches = np.zeros(1, EXTRUSION)
         self.extrusion: Any = self._watches[0]

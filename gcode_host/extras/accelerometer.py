@@ -103,7 +103,8 @@ def _read(interpreter: Interpreter, command: Command) -> Chunks:
 def _write(interpreter: Interpreter, command: Command) -> Chunks:
     """Set an accelerometer's register REG to VAL."""
     arguments = Arguments(command, "CHIP", "REG", "VAL")
-    register, value = _byte(command, arguments, "REG", 127), _byte(command, arguments, "VAL", 255)
+    register = _byte(command, arguments, "REG", 127)
+    value = _byte(command, arguments, "VAL", 255)
     return interpreter.barrier(AccessRegister(_chosen(interpreter, command, arguments), register, value))
 
 

@@ -45,7 +45,8 @@ def settings_of(interpreter: Interpreter, command: Command) -> BedMesh:
 def activate(
     interpreter: Interpreter, profile: MeshProfile | None, offsets_mm: Position = (0.0, 0.0, 0.0)
 ) -> Chunks:
-    toolhead, settings = interpreter.toolhead, interpreter.machine.bed_mesh
+    toolhead = interpreter.toolhead
+    settings = interpreter.machine.bed_mesh
     mesh = NO_MESH
     if profile and settings:
         try:
@@ -94,7 +95,8 @@ def _profiles(interpreter: Interpreter) -> dict[str, MeshProfile]:
 def _profile(interpreter: Interpreter, command: Command) -> Chunks:
     """LOAD, SAVE or REMOVE a named mesh."""
     settings_of(interpreter, command)
-    arguments, session = Arguments(command, "LOAD", "SAVE", "REMOVE"), interpreter.session
+    arguments = Arguments(command, "LOAD", "SAVE", "REMOVE")
+    session = interpreter.session
     profiles = _profiles(interpreter)
     if "SAVE" in arguments:
         name = profile_name(arguments, "SAVE")
@@ -120,7 +122,8 @@ def _clear(interpreter: Interpreter, command: Command) -> Chunks:
 def _offset(interpreter: Interpreter, command: Command) -> Chunks:
     """Shift where the mesh is read, by X and Y, and where it fades, by ZFADE."""
     settings_of(interpreter, command)
-    names, active = ("X", "Y", "ZFADE"), interpreter.session.peek(ActiveMesh)
+    names = ("X", "Y", "ZFADE")
+    active = interpreter.session.peek(ActiveMesh)
     x_mm, y_mm, fade_mm = map(Arguments(command, *names).number, names, active.offsets_mm)
     if active.profile:
         yield from activate(interpreter, active.profile, (x_mm, y_mm, fade_mm))

@@ -41,7 +41,8 @@ def _calibrate(interpreter: Interpreter, command: Command) -> Chunks:
     """Measure the bed, and correct for it from now on."""
     arguments = Arguments(command, *_PARAMETERS)
     request = _request(interpreter, command, arguments)
-    grid, settings = _grid(request.settings), request.settings
+    grid = _grid(request.settings)
+    settings = request.settings
     require_ready(interpreter, command)
     route = Route(grid.points, settings.horizontal_move_z_mm, settings.speed_mm_s)
     if manual_probe.is_by_hand(interpreter, arguments):

@@ -96,7 +96,8 @@ def _save_config(interpreter: Interpreter, command: Command) -> Chunks:
 
 
 def _status(interpreter: Interpreter) -> Fields:
-    machine, pending = interpreter.machine, interpreter.session[PendingConfig].changes
+    machine = interpreter.machine
+    pending = interpreter.session[PendingConfig].changes
     return {
         "config": machine.config,
         "settings": machine.settings,

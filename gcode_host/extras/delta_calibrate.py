@@ -31,10 +31,8 @@ def install(interpreter: Interpreter) -> None:
 def _calibrate(interpreter: Interpreter, command: Command) -> Chunks:
     """Measure the bed's height, and fit the radius, tower angles and switch heights."""
     arguments = Arguments(command, "METHOD", "RADIUS", "HORIZONTAL_MOVE_Z", *PROBE_PARAMETERS)
-    settings, by_hand = (
-        geometry_settings(interpreter.machine),
-        manual_probe.is_by_hand(interpreter, arguments),
-    )
+    settings = geometry_settings(interpreter.machine)
+    by_hand = manual_probe.is_by_hand(interpreter, arguments)
     points_mm = geometry_points(arguments.number("RADIUS", settings.radius_mm, above=0), by_hand)
     if settings.points_mm and "RADIUS" not in arguments:
         points_mm = list(settings.points_mm)
@@ -90,7 +88,8 @@ def _analyze(interpreter: Interpreter, command: Command) -> Chunks:
     fits = "CALIBRATE" in arguments and arguments.choice("CALIBRATE", ("extended",))
     if fits and readings_mm and (missing := [name for name in _READINGS if name not in readings_mm]):
         raise Refusal("calibration", f"{command.name} still needs {', '.join(missing)}")
-    calibration.caliper_readings_mm, calibration.object_scale = readings_mm, scale
+    calibration.caliper_readings_mm = readings_mm
+    calibration.object_scale = scale
     if fits:
         yield from _fit(interpreter, calibration.heights, readings_mm)
 

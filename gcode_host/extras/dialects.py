@@ -7,11 +7,13 @@ from gcode_host.extras.heaters import set_target
 from gcode_host.gcode.interpreter import Chunks, Handler, Interpreter
 from gcode_host.gcode.syntax import Absent, Command, Refusal
 
-_PROBING_Z_MM, _PROBING_MM_S = 10.0, 50.0
+_PROBING_Z_MM = 10.0
+_PROBING_MM_S = 50.0
 
 
 def install(interpreter: Interpreter) -> None:
-    firmware, handlers = interpreter.machine.imported_from, interpreter.handlers
+    firmware = interpreter.machine.imported_from
+    handlers = interpreter.handlers
     if firmware is None:
         return
     handlers |= {"G29": _probe_bed, "G30": _probe_bed}

@@ -132,10 +132,8 @@ def _end(interpreter: Interpreter, command: Command) -> Chunks | None:
 
 def _exclude(interpreter: Interpreter, command: Command) -> None:
     """Stop printing the object NAME, or the CURRENT one. RESET=1 takes that back."""
-    arguments, exclusion = (
-        Arguments(command, "NAME", "CURRENT", "RESET", "JSON"),
-        interpreter.session[Exclusion],
-    )
+    arguments = Arguments(command, "NAME", "CURRENT", "RESET", "JSON")
+    exclusion = interpreter.session[Exclusion]
     name = arguments.text("NAME", "").upper()
     if "RESET" in arguments:
         for each in [name] if name else exclusion.excluded:
@@ -155,7 +153,8 @@ def set_excluded(interpreter: Interpreter, name: str, is_excluded: bool) -> None
 
 
 def _enter_if_excluded(interpreter: Interpreter) -> bool:
-    exclusion, state = interpreter.session.peek(Exclusion), interpreter.state
+    exclusion = interpreter.session.peek(Exclusion)
+    state = interpreter.state
     is_excluded = exclusion.current in exclusion.excluded
     if is_excluded and not state["excluding"]:
         state["excluding"] = True

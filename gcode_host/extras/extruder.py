@@ -27,7 +27,8 @@ def _set_rotation_distance(interpreter: Interpreter, command: Command) -> Chunks
         raise missing_section(command, "extruder")
     arguments = Arguments(command, "EXTRUDER", "DISTANCE")
     arguments.choice("EXTRUDER", ("extruder",), "extruder")
-    gearing, configured_mm = interpreter.session[Gearing], extruder.stepper.rotation_distance_mm
+    gearing = interpreter.session[Gearing]
+    configured_mm = extruder.stepper.rotation_distance_mm
     distance_mm = arguments.number("DISTANCE", configured_mm / gearing.feed_scale, above=0)
     if not 1 / _LARGEST_CHANGE <= configured_mm / distance_mm <= _LARGEST_CHANGE:
         raise Refusal(

@@ -134,7 +134,8 @@ def _set_fan_target(interpreter: Interpreter, command: Command) -> None:
     name = arguments.choice("TEMPERATURE_FAN", fans)
     section, rule = fans[name]
     target_c = arguments.number("TARGET", rule.target_c)
-    low_c, high_c = rule.sensor.min_temp_c, rule.sensor.max_temp_c
+    low_c = rule.sensor.min_temp_c
+    high_c = rule.sensor.max_temp_c
     if target_c and not low_c <= target_c <= high_c:
         raise Refusal("temperature", f"{target_c:g} °C is outside {name}'s range, {low_c:g} to {high_c:g} °C")
     before = interpreter.session.last(SetFanTarget, section)
@@ -177,7 +178,8 @@ class Fan:
 
     def set_speed(self, speed: float, print_s: float | None = None) -> None:
         """From 0 to 1, at a time in the motion or at once."""
-        config, duty = self.config, duty_at(self.config, speed)
+        config = self.config
+        duty = duty_at(self.config, speed)
         self.speed = speed
         if duty == self._duty and print_s is not None:
             return
@@ -261,7 +263,9 @@ class _ControllerFanSpeed:
         self._active_s = -math.inf
 
     def __call__(self) -> float:
-        parts, rule, now_s = self._parts, self._rule, self._parts.loop.now_s()
+        parts = self._parts
+        rule = self._rule
+        now_s = self._parts.loop.now_s()
         is_moving = any(parts.motors[name].is_enabled for name in rule.steppers)
         if is_moving or any(parts.heaters[name].target_c for name in rule.heaters):
             self._active_s = now_s

@@ -119,7 +119,8 @@ class _Guide:
         machinery.on_close.append(self._close)
 
     def poll(self) -> None:
-        machinery, state = self._machinery, self._machinery.job_state
+        machinery = self._machinery
+        state = self._machinery.job_state
         if state.is_moving:
             self._was_printing = True
             self._is_change_asked = False
@@ -137,7 +138,8 @@ class _Guide:
                 self._show()
 
     def _explain(self) -> None:
-        machinery, attempt = self._machinery, self._machinery.attempt
+        machinery = self._machinery
+        attempt = self._machinery.attempt
         assert attempt is not None
         if attempt.fault:  # It has been explained.
             return
@@ -183,7 +185,8 @@ class _Guide:
 
     def _begin(self, event: BeginStep) -> None:
         machinery = self._machinery
-        has_job, hotend = machinery.job_state.has_job, machinery.hardware.parts.heaters["extruder"]
+        has_job = machinery.job_state.has_job
+        hotend = machinery.hardware.parts.heaters["extruder"]
         if has_job and event.step is not Step.UNLOAD and machinery.toolhead.is_on_part:
             raise HostError("The nozzle is on the part, and would leave a blob. Move it away first.")
         target_c = hotend.target_c

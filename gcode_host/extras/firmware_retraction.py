@@ -44,7 +44,8 @@ def _retract(interpreter: Interpreter, command: Command) -> Chunks | None:
             f"in RepRapFirmware this {command.name} sets a temperature or an offset, but here it would only "
             "retract: write M104, or slice for Klipper",
         )
-    retraction, state = _retraction(interpreter, command), interpreter.state
+    retraction = _retraction(interpreter, command)
+    state = interpreter.state
     retracts = command.name == "G10"
     if state["firmware_retracted"] == retracts:
         return None

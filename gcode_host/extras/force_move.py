@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from gcode_host.printer.machinery import Machinery
 
 _LONGEST_FORCED_MM = 2000.0
-_BUZZES, _BUZZ_MM, _BUZZ_MM_S, _BUZZ_REST_S = 10, 1.0, 4.0, 0.2
+_BUZZES = 10
+_BUZZ_MM = 1.0
+_BUZZ_MM_S = 4.0
+_BUZZ_REST_S = 0.2
 
 
 class ForceMove(Barrier, frozen=True):
@@ -122,8 +125,10 @@ def assume_position(interpreter: Interpreter, physical_mm: Point) -> Chunks:
 
 
 def _buzz_motor(machinery: "Machinery", event: BuzzStepper) -> None:
-    hardware, toolhead = machinery.hardware, machinery.toolhead
-    was_enabled, known_mm = hardware.parts.motors[event.stepper].is_enabled, toolhead.known_mm
+    hardware = machinery.hardware
+    toolhead = machinery.toolhead
+    was_enabled = hardware.parts.motors[event.stepper].is_enabled
+    known_mm = toolhead.known_mm
     for _ in range(_BUZZES):
         toolhead.force_move(event.stepper, _BUZZ_MM, _BUZZ_MM_S)
         toolhead.force_move(event.stepper, -_BUZZ_MM, _BUZZ_MM_S)

@@ -79,7 +79,8 @@ def _set_variable(macros: dict[str, Macro], interpreter: Interpreter, command: C
     section = f"gcode_macro {arguments.text('MACRO')}"
     if section not in macros:
         section = f"gcode_macro {arguments.choice('MACRO', (each.split()[1] for each in macros))}"
-    name, literal = arguments.choice("VARIABLE", macros[section].variables), literal_of(command, arguments)
+    name = arguments.choice("VARIABLE", macros[section].variables)
+    literal = literal_of(command, arguments)
     interpreter.session[MacroVariables].literals.setdefault(section, {})[name] = literal
 
 

@@ -107,7 +107,9 @@ def _factor(command: Command, words: dict[str, float]) -> float:
 
 def _set_speed_factor(interpreter: Interpreter, command: Command) -> None:
     """Set the speed, in percent. As in Marlin, B keeps the old value and R brings it back."""
-    words, state, kept = command.words("ST", bare="BR"), interpreter.state, interpreter.session[KeptSpeed]
+    words = command.words("ST", bare="BR")
+    state = interpreter.state
+    kept = interpreter.session[KeptSpeed]
     factor = _factor(command, words)
     if "B" in words:
         kept.factor = float(state["speed_factor"])
@@ -157,7 +159,8 @@ def save_modes(interpreter: Interpreter, name: str) -> None:
 
 def restore_modes(interpreter: Interpreter, name: str, moves: bool, speed_mm_s: float | None) -> Chunks:
     """With no speed, the move back is at the saved feed."""
-    saved, state = interpreter.session[SavedStates].by_name[name], interpreter.state
+    saved = interpreter.session[SavedStates].by_name[name]
+    state = interpreter.state
     for mode, value in saved.modes.items():
         state[mode] = value
     if moves:

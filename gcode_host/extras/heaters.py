@@ -31,7 +31,9 @@ _BED_C_S, _HOTEND_C_S = 0.4, 2.0  # for the length of a wait
 
 
 # A typical hotend, for a job that does not wait. A live printer goes by the sensor.
-ROOM_C, _HEATING_C_S, _COOLING_C_S = 25.0, 2.0, 1.5
+ROOM_C = 25.0
+_HEATING_C_S = 2.0
+_COOLING_C_S = 1.5
 
 
 class Ramp(Struct, frozen=True):
@@ -155,7 +157,8 @@ def adopt_heaters(interpreter: Interpreter, heaters: Mapping[str, "Heater"]) -> 
 
 def set_target(interpreter: Interpreter, name: str, target_c: float) -> None:
     heater = interpreter.machine.heaters[name]
-    low_c, high_c = heater.min_temp_c, heater.max_temp_c
+    low_c = heater.min_temp_c
+    high_c = heater.max_temp_c
     if target_c and not low_c <= target_c <= high_c:
         raise Refusal("temperature", f"{target_c:g} °C is outside {name}'s range, {low_c:g} to {high_c:g} °C")
     if target_c and heater.why_kept_off:
@@ -192,11 +195,10 @@ def _predict(interpreter: Interpreter, name: str, target_c: float, now_c: float)
 def _predict_extrusion(interpreter: Interpreter) -> None:
     """Tell the kernel the span of time in which the hotend will be hot enough."""
     assert interpreter.machine.extruder is not None
-    ramp, hot_c = (
-        interpreter.session[Heating].ramps["extruder"],
-        interpreter.machine.extruder.min_extrude_temp_c,
-    )
-    is_hot, ends_hot = ramp.from_c >= hot_c, ramp.end_c >= hot_c
+    ramp = interpreter.session[Heating].ramps["extruder"]
+    hot_c = interpreter.machine.extruder.min_extrude_temp_c
+    is_hot = ramp.from_c >= hot_c
+    ends_hot = ramp.end_c >= hot_c
     state = interpreter.state
     state["hot_from_s"] = -math.inf if is_hot else ramp.passes_s(hot_c) if ends_hot else math.inf
     state["hot_until_s"] = ramp.passes_s(hot_c) if is_hot and not ends_hot else math.inf
@@ -232,7 +234,8 @@ def _doubt_cooling(interpreter: Interpreter, name: str, temperature_c: float) ->
 
 def _predict_arrival(interpreter: Interpreter, name: str, temperature_c: float) -> None:
     """While the job waits for one heater, the others go on warming or cooling."""
-    heaters, now_s = interpreter.session[Heating].ramps, float(interpreter.state["nominal_s"])
+    heaters = interpreter.session[Heating].ramps
+    now_s = float(interpreter.state["nominal_s"])
     wait_s = abs(temperature_c - _predicted_c(interpreter, name)) / (
         _HOTEND_C_S if name == "extruder" else _BED_C_S
     )
@@ -279,7 +282,8 @@ def _wait_for_temperature(interpreter: Interpreter, command: Command) -> Chunks:
 
 
 def _predict_wait(interpreter: Interpreter, name: str, min_c: float, max_c: float) -> None:
-    now_c, ramp = _predicted_c(interpreter, name), interpreter.session[Heating].ramps[name]
+    now_c = _predicted_c(interpreter, name)
+    ramp = interpreter.session[Heating].ramps[name]
     never_rises = max(now_c, ramp.end_c + _OVERSHOOT_C) < min_c
     never_falls = min(now_c, ramp.target_c - _OVERSHOOT_C) > max_c
     if never_rises or never_falls:
@@ -302,7 +306,8 @@ def _other_sensors(machine: Machine) -> list[str]:
 
 
 def _status(interpreter: Interpreter, name: str) -> Fields:
-    temperature_c, extruder = _predicted_c(interpreter, name), interpreter.machine.extruder
+    temperature_c = _predicted_c(interpreter, name)
+    extruder = interpreter.machine.extruder
     target_c = interpreter.session.last(SetTemperature, name).target_c
     fields: Fields = {"temperature": round(temperature_c, 2), "target": target_c, "power": 0.0}
     if extruder and name == "extruder":

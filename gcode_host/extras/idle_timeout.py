@@ -66,7 +66,8 @@ class _IdleWatch:
         return {"state": "Idle" if self._timed_out_s >= machinery.active_s else "Ready", "printing_time": 0.0}
 
     def poll(self) -> None:
-        machinery, now_s = self._machinery, self._machinery.loop.now_s()
+        machinery = self._machinery
+        now_s = self._machinery.loop.now_s()
         if machinery.is_busy:
             machinery.note_activity()
             return

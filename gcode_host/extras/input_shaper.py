@@ -30,7 +30,8 @@ def install(interpreter: Interpreter) -> None:
 
 def _set_input_shaper(interpreter: Interpreter, command: Command) -> Chunks:
     """Set or report each axis's shaper."""
-    arguments, toolhead = Arguments(command, "SHAPER_TYPE", *_SHAPER_PARAMETERS), interpreter.toolhead
+    arguments = Arguments(command, "SHAPER_TYPE", *_SHAPER_PARAMETERS)
+    toolhead = interpreter.toolhead
     old = toolhead.corrections.shaper
     axes = {
         axis: _axis_shaper(arguments, axis, each)

@@ -49,7 +49,8 @@ def require_owner(interpreter: Interpreter, command: Command) -> None:
 
 def begin(interpreter: Interpreter, test: PaperTest) -> Chunks:
     """Go to the test's next point, and leave the rest to the owner."""
-    index, count = len(test.found_mm), len(test.route.points_mm)
+    index = len(test.found_mm)
+    count = len(test.route.points_mm)
     yield from travel(interpreter, test.route, index, test.route.speed_mm_s)
     # A move that the limits refuse must not leave a test under way.
     yield from locate(interpreter)
@@ -97,7 +98,9 @@ def _neighbours_mm(interpreter: Interpreter, test: PaperTest) -> tuple[float | N
 
 def _test_z(interpreter: Interpreter, command: Command) -> Chunks:
     """Move by Z mm. Z=+ and Z=- go halfway to the nearest height tried; ++ and -- go all the way."""
-    test, arguments, z_mm = _under_way(interpreter, command), Arguments(command, "Z"), _height_mm(interpreter)
+    test = _under_way(interpreter, command)
+    arguments = Arguments(command, "Z")
+    z_mm = _height_mm(interpreter)
     if (request := arguments.text("Z")) in ("+", "++", "-", "--"):
         is_up = request[0] == "+"
         neighbour_mm = _neighbours_mm(interpreter, test)[is_up]

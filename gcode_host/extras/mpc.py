@@ -62,7 +62,8 @@ def install(interpreter: Interpreter) -> None:
 def attach(machinery: "Machinery") -> None:
     from gcode_host.printer.hardware.mpc_control import MpcControl
 
-    controls, configured = {}, _controls(machinery.machine)
+    controls = {}
+    configured = _controls(machinery.machine)
     for name, settings in configured.items():
         heater = machinery.hardware.parts.heaters[name]
         assert isinstance(heater.control, MpcControl)
@@ -141,22 +142,26 @@ def _feed_mm_s(machinery: "Machinery") -> float:
     """Until the next reading, by the steps that are planned."""
     if machinery.hardware.fault is not None:
         return 0.0
-    now_s, timeline = machinery.hardware.now_print_s(), machinery.player.timeline
-    now, soon = timeline.locate(now_s), timeline.locate(now_s + _FEED_WINDOW_S)
+    now_s = machinery.hardware.now_print_s()
+    timeline = machinery.player.timeline
+    now = timeline.locate(now_s)
+    soon = timeline.locate(now_s + _FEED_WINDOW_S)
     return (soon.filament_mm - now.filament_mm) / _FEED_WINDOW_S if now and soon else 0.0
 
 
 def _measure_model(machinery: "Machinery", event: CalibrateMpc) -> Steps:
     from gcode_host.printer.calibration.thermal_model import ModelTest
 
-    parts, settings = machinery.hardware.parts, _controls(machinery.machine)[event.heater]
+    parts = machinery.hardware.parts
+    settings = _controls(machinery.machine)[event.heater]
     heater = parts.heaters[event.heater]
     fan = parts.device(Fan, settings.cooling_fan) if settings.cooling_fan else None
     if fan and fan.config.rule:
         raise HostError(
             f"[{settings.cooling_fan}] sets its own speed, so it cannot be calibrated as cooling_fan."
         )
-    usual_control, usual_speed = heater.control, fan.speed if fan else 0.0
+    usual_control = heater.control
+    usual_speed = fan.speed if fan else 0.0
     sense = partial(_surroundings, machinery, event.heater, settings)
     test = heater.control = ModelTest(settings, heater.config.max_power, sense)
     try:

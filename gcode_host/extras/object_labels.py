@@ -86,7 +86,8 @@ def _number_objects(interpreter: Interpreter, command: Command) -> Chunks:
 
 
 def _rename_current(interpreter: Interpreter, numbering: Numbering, name: str) -> None:
-    exclusion, unnamed = interpreter.session[Exclusion], f"OBJECT_{numbering.number}"
+    exclusion = interpreter.session[Exclusion]
+    unnamed = f"OBJECT_{numbering.number}"
     if not name or exclusion.current != unnamed:
         return
     outlines = interpreter.session[Outlines].by_name

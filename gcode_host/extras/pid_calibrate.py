@@ -46,7 +46,8 @@ def _gains(machine: Machine) -> dict[str, Pid]:
 
 def _set_gains(interpreter: Interpreter, command: Command) -> None:
     """Set a HEATER's KP, KI and KD until the next restart."""
-    arguments, configured = Arguments(command, "HEATER", "KP", "KI", "KD"), _gains(interpreter.machine)
+    arguments = Arguments(command, "HEATER", "KP", "KI", "KD")
+    configured = _gains(interpreter.machine)
     name = arguments.choice("HEATER", configured)
     given = {
         term.lower(): arguments.number(term, at_least=0) for term in ("KP", "KI", "KD") if term in arguments
@@ -60,10 +61,8 @@ def _set_gains(interpreter: Interpreter, command: Command) -> None:
 def _tune_pid(interpreter: Interpreter, command: Command) -> Chunks:
     """Find a HEATER's PID gains by swinging it about TARGET."""
     arguments = Arguments(command, "HEATER", "TARGET", "WRITE_FILE")
-    name, target_c = (
-        arguments.choice("HEATER", interpreter.machine.heaters),
-        arguments.number("TARGET", above=0),
-    )
+    name = arguments.choice("HEATER", interpreter.machine.heaters)
+    target_c = arguments.number("TARGET", above=0)
     require_room_to_overshoot(interpreter, name, target_c)
     set_target(interpreter, name, target_c)
     finding = yield from interpreter.ask(TunePid(name, target_c))

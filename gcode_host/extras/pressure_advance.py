@@ -19,7 +19,8 @@ class Smoothing(Settings):
 
 
 def install(interpreter: Interpreter) -> None:
-    extruder, toolhead = interpreter.machine.extruder, interpreter.toolhead
+    extruder = interpreter.machine.extruder
+    toolhead = interpreter.toolhead
     wanted_s = extruder.pressure_advance_smooth_time_s if extruder else 0.0
     interpreter.session.add(Smoothing(wanted_s, toolhead.corrections.smooth_s))
     interpreter.followers.append(
@@ -33,7 +34,8 @@ def _set_pressure_advance(interpreter: Interpreter, command: Command) -> Chunks:
     if interpreter.machine.extruder is None:
         raise missing_section(command, "extruder")
     arguments = Arguments(command, "ADVANCE", "SMOOTH_TIME", "EXTRUDER")
-    smoothing, state = interpreter.session[Smoothing], interpreter.state
+    smoothing = interpreter.session[Smoothing]
+    state = interpreter.state
     arguments.choice("EXTRUDER", ("extruder",), "extruder")
     advance_s = arguments.number("ADVANCE", float(state["advance_s"]), at_least=0, at_most=MAX_ADVANCE_S)
     smooth_s = arguments.number("SMOOTH_TIME", smoothing.wanted_s, at_least=0, at_most=MAX_SMOOTH_TIME_S)

@@ -28,7 +28,8 @@ def install(interpreter: Interpreter) -> None:
 
 def _count_layers(interpreter: Interpreter, command: Command) -> None:
     """Tell front ends the current layer and the number of layers."""
-    arguments, count = Arguments(command, "TOTAL_LAYER", "CURRENT_LAYER"), interpreter.session[LayerCount]
+    arguments = Arguments(command, "TOTAL_LAYER", "CURRENT_LAYER")
+    count = interpreter.session[LayerCount]
     total = arguments.number("TOTAL_LAYER", None, at_least=0)
     current = arguments.number("CURRENT_LAYER", None, at_least=0)
     if total is not None and total != count.total_layer:

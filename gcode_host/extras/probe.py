@@ -113,7 +113,8 @@ def _apply_offset(interpreter: Interpreter, command: Command) -> Chunks:
 
 def _propose_offset(interpreter: Interpreter, z_offset_mm: float) -> None:
     assert interpreter.machine.probe is not None
-    section, text = interpreter.machine.probe.section, f"{z_offset_mm:z.3f}"
+    section = interpreter.machine.probe.section
+    text = f"{z_offset_mm:z.3f}"
     report(interpreter, Finding(f"{section}: z_offset: {text}", {section: {"z_offset": text}}))
 
 

@@ -102,7 +102,8 @@ def _measure_noise(interpreter: Interpreter, command: Command) -> Chunks:
 def _test(interpreter: Interpreter, command: Command) -> Chunks:
     """Shake along an AXIS, and write the spectrum or the raw samples to a CSV file."""
     arguments = Arguments(command, "OUTPUT", *_PARAMETERS)
-    axis, suffix = _axis(command, arguments), file_suffix(command, arguments)
+    axis = _axis(command, arguments)
+    suffix = file_suffix(command, arguments)
     outputs = {word.strip() for word in arguments.text("OUTPUT", "resonances").lower().split(",")}
     if not outputs <= _OUTPUTS:
         raise Refusal("syntax", f"OUTPUT of {command.name} takes resonances, raw_data, or both")
@@ -121,7 +122,8 @@ def _calibrate(interpreter: Interpreter, command: Command) -> Chunks:
     names = [arguments.choice("AXIS", _AXES)] if "AXIS" in arguments else ["x", "y"]
     configured_mm = _tester(interpreter, command).max_smoothing_mm or math.inf
     max_smoothing_mm = arguments.number("MAX_SMOOTHING", configured_mm, at_least=0.05)
-    suffix, corner_mm_s = file_suffix(command, arguments), float(interpreter.state["corner_speed_mm_s"])
+    suffix = file_suffix(command, arguments)
+    corner_mm_s = float(interpreter.state["corner_speed_mm_s"])
     axes = [_Axis(name, _AXES[name]) for name in names]
     for axis, shakes in [(axis, _shakes(interpreter, command, arguments, axis)) for axis in axes]:
         if not (spectra := (yield from _run(interpreter, command, arguments, axis, shakes, suffix, False))):
@@ -153,7 +155,8 @@ def _shakes(interpreter: Interpreter, command: Command, arguments: Arguments, ax
     """All are checked before anything moves."""
     tester = _tester(interpreter, command)
     require_ready(interpreter, command)
-    usual, number = tester.shaking_z if axis.direction[2] else tester.shaking, arguments.number
+    usual = tester.shaking_z if axis.direction[2] else tester.shaking
+    number = arguments.number
     start_hz = number("FREQ_START", usual.start_hz, at_least=1, at_most=HIGHEST_TEST_HZ)
     shaking = Shaking(
         start_hz=start_hz,
@@ -184,7 +187,8 @@ def _run(
     is_raw: bool,
 ) -> ChunksThen[dict[str, Spectrum]]:
     """A spectrum for each point and accelerometer, by name. With no printer, there are none."""
-    tester, machine = _tester(interpreter, command), interpreter.machine
+    tester = _tester(interpreter, command)
+    machine = interpreter.machine
     sections = chips_for(tester, axis.direction)
     if "CHIPS" in arguments:
         names = arguments.text("CHIPS").split(",")

@@ -66,7 +66,8 @@ def _repeat(interpreter: Interpreter, command: Command) -> None:
 def _respond(interpreter: Interpreter, command: Command) -> None:
     """Write MSG to the console, with a TYPE or a PREFIX."""
     arguments = Arguments(command, *command.parameters())  # Plug-ins add their own, such as COLOR.
-    prefix, gap = interpreter.machine.respond_prefix, " "
+    prefix = interpreter.machine.respond_prefix
+    gap = " "
     if "TYPE" in arguments:
         kind = arguments.choice("TYPE", [*RESPOND_PREFIXES, "echo_no_space"])
         prefix, gap = (RESPOND_PREFIXES[kind], " ") if kind in RESPOND_PREFIXES else ("echo:", "")

@@ -52,7 +52,9 @@ def install(interpreter: Interpreter) -> None:
 
 def attach(machinery: "Machinery") -> None:
     """A thread writes the file, since a slow disk must not hold up motion."""
-    path, disk, errors = machinery.machine.variables_path, ThreadPoolExecutor(1), list[str]()
+    path = machinery.machine.variables_path
+    disk = ThreadPoolExecutor(1)
+    errors = list[str]()
 
     def store(event: SaveVariable) -> None:
         try:
@@ -113,7 +115,8 @@ def _save_variable(interpreter: Interpreter, command: Command) -> None:
     if interpreter.machine.variables_path is None:
         raise missing_section(command, "save_variables")
     arguments = Arguments(command, "VARIABLE", "VALUE")
-    name, literal = arguments.text("VARIABLE").lower(), literal_of(command, arguments)
+    name = arguments.text("VARIABLE").lower()
+    literal = literal_of(command, arguments)
     if not name.replace("_", "a").replace("-", "a").replace(".", "a").isalnum():
         raise Refusal("syntax", f"VARIABLE of {command.name} must be one word, not {name[:60]!r}")
     interpreter.session[SavedVariables].literals[name] = literal

@@ -36,7 +36,8 @@ def attach(machinery: "Machinery") -> None:
 
 def note_driver_settings(interpreter: Interpreter) -> None:
     for tower in interpreter.machine.towers:
-        name, driver = tower.stepper.name, tower.stepper.driver
+        name = tower.stepper.name
+        driver = tower.stepper.driver
         if driver and tower.has_homing_settings:
             currents = interpreter.session.last(SetDriverCurrent, name)
             fields = {

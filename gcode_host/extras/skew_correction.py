@@ -69,7 +69,8 @@ def _set_skew(interpreter: Interpreter, command: Command) -> None:
 
 def _profile(interpreter: Interpreter, command: Command) -> None:
     """LOAD, SAVE or REMOVE a named skew."""
-    current, profiles = _current(interpreter, command), interpreter.session[SkewProfiles]
+    current = _current(interpreter, command)
+    profiles = interpreter.session[SkewProfiles]
     pending = interpreter.session[PendingConfig].changes
     arguments = Arguments(command, "LOAD", "SAVE", "REMOVE")
     if "LOAD" in arguments:

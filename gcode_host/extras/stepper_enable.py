@@ -33,7 +33,8 @@ def install(interpreter: Interpreter) -> None:
 
 
 def attach(machinery: "Machinery") -> None:
-    toolhead, motors = machinery.toolhead, machinery.hardware.parts.motors
+    toolhead = machinery.toolhead
+    motors = machinery.hardware.parts.motors
     machinery.performers |= {
         ReleaseMotors: lambda event: toolhead.release(
             name for name in motors if (event.extruder if name == "extruder" else event.towers)
@@ -60,7 +61,8 @@ def chosen_stepper(interpreter: Interpreter, arguments: Arguments) -> str:
 def _enable(interpreter: Interpreter, command: Command) -> Chunks:
     """Hold or release one motor."""
     arguments = Arguments(command, "STEPPER", "ENABLE")
-    stepper, enabled = chosen_stepper(interpreter, arguments), bool(arguments.number("ENABLE", 1.0))
+    stepper = chosen_stepper(interpreter, arguments)
+    enabled = bool(arguments.number("ENABLE", 1.0))
     # A carriage that is let go sinks.
     interpreter.state["homed"] &= enabled or stepper == "extruder"
     return interpreter.barrier(EnableMotor(stepper, enabled))

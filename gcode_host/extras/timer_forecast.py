@@ -99,7 +99,8 @@ def _ring_those_due(interpreter: Interpreter) -> Chunks:
     if interpreter.status.get("pause_resume")["is_paused"]:
         interpreter.stand_in_for_owner(_ring_those_due)
         return
-    countdowns, state = interpreter.session[Countdowns], interpreter.state
+    countdowns = interpreter.session[Countdowns]
+    state = interpreter.state
     for name in sorted(countdowns.due_s, key=countdowns.due_s.__getitem__):
         if name in countdowns.due_s and countdowns.due_s[name] <= state["nominal_s"]:
             del countdowns.due_s[name]

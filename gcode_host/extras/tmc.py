@@ -92,7 +92,8 @@ def _set_current(interpreter: Interpreter, command: Command) -> Chunks:
     """Set or report a driver's currents, in amperes."""
     arguments = Arguments(command, "STEPPER", "CURRENT", "HOLDCURRENT")
     name, driver = _driver(interpreter, arguments)
-    most_a, before = driver.most_current_a, interpreter.session.last(SetDriverCurrent, name)
+    most_a = driver.most_current_a
+    before = interpreter.session.last(SetDriverCurrent, name)
     run_a = arguments.number("CURRENT", before.run_a, at_least=0, at_most=most_a)
     hold_a = arguments.number("HOLDCURRENT", before.hold_a, above=0, at_most=most_a)
     interpreter.inform(f"Run Current: {run_a:.2f}A Hold Current: {min(hold_a, run_a):.2f}A")

@@ -93,7 +93,8 @@ def _position(interpreter: Interpreter) -> Coordinate:
 
 
 def _status(interpreter: Interpreter, reach: Fields) -> Fields:
-    state, has_extruder = interpreter.state, interpreter.machine.extruder is not None
+    state = interpreter.state
+    has_extruder = interpreter.machine.extruder is not None
     return {
         "position": _position(interpreter),
         "homed_axes": "xyz" if state["homed"] else "",
@@ -112,8 +113,10 @@ def _status(interpreter: Interpreter, reach: Fields) -> Fields:
 
 
 def _reach(machine: Machine) -> Fields:
-    motion, towers = machine.motion, machine.towers
-    radius_mm, rod_mm = motion.delta_radius_mm, min(tower.arm_length_mm for tower in towers)
+    motion = machine.motion
+    towers = machine.towers
+    radius_mm = motion.delta_radius_mm
+    rod_mm = min(tower.arm_length_mm for tower in towers)
     steep_mm = rod_mm * MAX_CARRIAGE_RATIO / math.hypot(MAX_CARRIAGE_RATIO, 1) - radius_mm
     # Macros park right at this edge, so rounding must not put it outside.
     edge_mm = min(motion.print_radius_mm, math.floor(steep_mm * 1000) / 1000)
@@ -151,8 +154,10 @@ def _measured_times(machinery: "Machinery") -> Fields:
 
 
 def _measured_motion(machinery: "Machinery") -> Fields:
-    timeline, now_s = machinery.player.timeline, machinery.hardware.now_print_s()
-    place, later = timeline.locate(now_s), timeline.locate(now_s + _SPEED_SPAN_S)
+    timeline = machinery.player.timeline
+    now_s = machinery.hardware.now_print_s()
+    place = timeline.locate(now_s)
+    later = timeline.locate(now_s + _SPEED_SPAN_S)
     if place is None or later is None:
         return {"live_position": Coordinate(*timeline.position_mm, timeline.filament_mm)}
     return {

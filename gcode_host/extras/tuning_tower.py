@@ -47,7 +47,8 @@ def _start_tower(interpreter: Interpreter, command: Command) -> None:
     arguments = Arguments(
         command, "COMMAND", "PARAMETER", "START", "FACTOR", "BAND", "STEP_DELTA", "STEP_HEIGHT", "SKIP"
     )
-    name, parameter = arguments.text("COMMAND"), arguments.text("PARAMETER")
+    name = arguments.text("COMMAND")
+    parameter = arguments.text("PARAMETER")
     tuned = parse_line(name.encode())
     if tuned is None or tuned.name not in interpreter.handlers:
         raise Refusal("unsupported", f"{command.name} would run {name[:60]!r}, which is not a command here")

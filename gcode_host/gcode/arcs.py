@@ -8,7 +8,8 @@ from kinematics.jit import inlined
 MAX_ARC_MM = 5000.0
 OFF_CIRCLE_MM = 0.05  # an end this far off its circle is worth a warning
 # Without [gcode_arcs], chords stay this near to the arc, and no longer than this.
-_CHORD_ERROR_MM, _LONGEST_CHORD_MM = 0.005, 1.0
+_CHORD_ERROR_MM = 0.005
+_LONGEST_CHORD_MM = 1.0
 _CLOSED_MM = 1e-7
 
 Planar = tuple[float, float]
@@ -25,7 +26,8 @@ class Arc(NamedTuple):
 @inlined
 def centre_from_radius(start: Planar, end: Planar, radius_mm: float, clockwise: bool) -> Planar:
     """The centre's offset from the start; NaN if there is none. A negative radius takes the long way."""
-    across, up = end[0] - start[0], end[1] - start[1]
+    across = end[0] - start[0]
+    up = end[1] - start[1]
     chord_mm = math.hypot(across, up)
     if chord_mm < _CLOSED_MM or chord_mm / 2 - abs(radius_mm) > OFF_CIRCLE_MM / 2:
         return math.nan, math.nan

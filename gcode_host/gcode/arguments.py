@@ -54,7 +54,8 @@ class Arguments:
 
     def choice(self, name: str, choices: Iterable[str], default: str | Required = REQUIRED) -> str:
         """The choice that the parameter names, in whatever letter case."""
-        text, choices = self.text(name, default), list(choices)
+        text = self.text(name, default)
+        choices = list(choices)
         matches = [text] if text in choices else [each for each in choices if each.lower() == text.lower()]
         if matches:
             return matches[0]

@@ -19,7 +19,8 @@ from gcode_host.gcode.meatpack import unpack_meatpack
 MAX_BLOCK_BYTES = 16 << 20  # slicers write G-code blocks of 64 KiB
 
 _FILE_METADATA, _GCODE, _SLICER_METADATA, _PRINTER_METADATA, _PRINT_METADATA, _THUMBNAIL = range(6)
-_STORED, _DEFLATE = 0, 1
+_STORED = 0
+_DEFLATE = 1
 _HEATSHRINK_WINDOW_BITS = {2: 11, 3: 12}
 _THUMBNAIL_TAGS = {1: b"thumbnail_JPG", 2: b"thumbnail_QOI"}
 _THUMBNAIL_COLUMNS = 78
@@ -94,7 +95,8 @@ def _blocks(stream: IO[bytes]) -> Iterator[_Block]:
         if max(size, stored_size) > MAX_BLOCK_BYTES:
             raise _Unreadable(f"block {number} claims over {MAX_BLOCK_BYTES >> 20} MiB, the limit")
         layout = struct.Struct("<3H" if kind == _THUMBNAIL else "<H")
-        parameters, stored = _read(stream, layout.size), _read(stream, stored_size)
+        parameters = _read(stream, layout.size)
+        stored = _read(stream, stored_size)
         if checksum_kind and _read(stream, 4) != struct.pack("<I", zlib.crc32(header + parameters + stored)):
             raise _Unreadable(f"block {number} fails its checksum, so the file is damaged")
         data = _decompress(stored, compression, size)

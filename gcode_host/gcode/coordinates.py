@@ -30,9 +30,11 @@ _SAME_LAYER_MM = 0.02
 @inlined
 def job_point(state: Any, is_placed: bool) -> Point:
     """The position in the job's frame, G92's origin included."""
-    x_mm, y_mm = state.position_mm[X] - state.offset_mm[X], state.position_mm[Y] - state.offset_mm[Y]
+    x_mm = state.position_mm[X] - state.offset_mm[X]
+    y_mm = state.position_mm[Y] - state.offset_mm[Y]
     if is_placed:
-        x_mm, y_mm = x_mm - state.place_x_mm, y_mm - state.place_y_mm
+        x_mm = x_mm - state.place_x_mm
+        y_mm = y_mm - state.place_y_mm
         x_mm, y_mm = (
             state.place_cos * x_mm + state.place_sin * y_mm,
             state.place_cos * y_mm - state.place_sin * x_mm,
@@ -79,7 +81,8 @@ def _count_layer(state: Any, start_z_mm: float, end_z_mm: float) -> None:
 def note_layer(state: Any) -> None:
     """A slicer's comment says that a layer begins. Some say it twice."""
     state.layer = state.layer + state.layer_started if state.layers_noted else 1
-    state.layers_noted, state.layer_started = True, False
+    state.layers_noted = True
+    state.layer_started = False
 
 
 @inlined
@@ -94,15 +97,21 @@ def append_move(
     """A row from the nozzle to `end`, with the settings in force."""
     move = moves[cursor.count]
     cursor.count += 1
-    move.line, move.script, move.script_line = cursor.line, cursor.script, cursor.script_line
-    move.layer, move.flags = state.layer, flags
+    move.line = cursor.line
+    move.script = cursor.script
+    move.script_line = cursor.script_line
+    move.layer = state.layer
+    move.flags = flags
     for axis in range(4):
         move.start_mm[axis] = state.nozzle_mm[axis]
         state.nozzle_mm[axis] = end[axis] if axis < E else state.nozzle_mm[E] + extrude_mm
         move.end_mm[axis] = state.nozzle_mm[axis]
-    move.speed_mm_s, move.accel_mm_s2 = speed_mm_s, state.accel_mm_s2
-    move.corner_speed_mm_s, move.cruise_ratio = state.corner_speed_mm_s, state.cruise_ratio
-    move.advance_s, move.dwell_s = state.advance_s, 0.0
+    move.speed_mm_s = speed_mm_s
+    move.accel_mm_s2 = state.accel_mm_s2
+    move.corner_speed_mm_s = state.corner_speed_mm_s
+    move.cruise_ratio = state.cruise_ratio
+    move.advance_s = state.advance_s
+    move.dwell_s = 0.0
     return move
 
 
@@ -111,7 +120,8 @@ def _make_move(
     state: Any, cursor: Any, moves: Any, target: Point, extrude_mm: float, speed_mm_s: float, flags: int
 ) -> bool:
     """False, with nothing changed, if the chunk has no room for it."""
-    end, nozzle = skewed(state, target), state.nozzle_mm
+    end = skewed(state, target)
+    nozzle = state.nozzle_mm
     flat_mm2 = (end[X] - nozzle[X]) ** 2 + (end[Y] - nozzle[Y]) ** 2
     length_mm = math.sqrt(flat_mm2 + (end[Z] - nozzle[Z]) ** 2)
     needs_row = length_mm >= STILL_MM or abs(extrude_mm) >= STILL_MM or flags & UNHOMED != 0

@@ -308,7 +308,8 @@ class Interpreter:
         self._script_count += 1
         self._scripts[self._script_count] = name, frame.text
         self._scripts.pop(self._script_count - _KEPT_SCRIPTS, None)
-        cursor, frames = self._cursor, self.frames
+        cursor = self._cursor
+        frames = self.frames
         outer = cursor["script"], cursor["script_line"]
         cursor["script"] = self._script_count
         frames.append(frame)
@@ -361,7 +362,8 @@ class Interpreter:
                 command = Command(";", text.partition(b";")[2].strip().decode(errors="replace"), False)
                 handler = _skip if frame is not self.frames[0] else self.on_label
             elif parsed := parse_line(text):
-                command, handler = parsed, self._handler(parsed)
+                command = parsed
+                handler = self._handler(parsed)
             else:
                 return True
             if isinstance(handler, KernelCommand):
@@ -373,7 +375,8 @@ class Interpreter:
             frame.next_line += 1
             yield from self._as_one_step(self._perform(handler, command))
             if self._after_line and frame is self.frames[0]:
-                acts, self._after_line = self._after_line, {}
+                acts = self._after_line
+                self._after_line = {}
                 for act in acts:
                     yield from self._as_one_step(act(self))
             if self._sink.marks_commands or len(self._events) >= _CHUNK_EVENTS:

@@ -13,7 +13,11 @@ _CHARACTERS = np.frombuffer(b"0123456789. \nGX", np.uint8)
 _SPACE_CODE = 11  # stands for E while spaces are left out
 _WHOLE_CODE = 15  # the character follows as a whole byte
 _SIGNAL = 0xFF  # twice, then a command
-_PACK, _STOP_PACKING, _RESET, _DROP_SPACES, _KEEP_SPACES = 251, 250, 249, 247, 246
+_PACK = 251
+_STOP_PACKING = 250
+_RESET = 249
+_DROP_SPACES = 247
+_KEEP_SPACES = 246
 _LF, _SPACE, _ZERO, _NINE, _A, _E, _G, _Z, _SEMICOLON = b"\n 09AEGZ;"
 
 

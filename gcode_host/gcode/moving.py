@@ -142,7 +142,8 @@ def _from_plane(point: Point, plane: int) -> Point:
 @inlined
 def _plan_arc(state: Any, words: Words, start: Point, end: Point, clockwise: bool) -> tuple[int, Any, int]:
     """The outcome, the arc and its number of chords."""
-    first, last = _in_plane(start, state.plane), _in_plane(end, state.plane)
+    first = _in_plane(start, state.plane)
+    last = _in_plane(end, state.plane)
     offsets = _in_plane(words.to_centre, state.plane)
     to_centre = _or(offsets[0], 0.0), _or(offsets[1], 0.0)
     has_centre = to_centre[0] != 0.0 or to_centre[1] != 0.0
@@ -165,7 +166,8 @@ def _plan_arc(state: Any, words: Words, start: Point, end: Point, clockwise: boo
 @inlined
 def _chord_end(state: Any, arc: Any, start: Point, end: Point, share: float) -> Point:
     across, up = point_on(arc, share)
-    first, last = _in_plane(start, state.plane)[2], _in_plane(end, state.plane)[2]
+    first = _in_plane(start, state.plane)[2]
+    last = _in_plane(end, state.plane)[2]
     return _from_plane((across, up, first + share * (last - first)), state.plane)
 
 
@@ -211,7 +213,8 @@ def _straight_end(state: Any, words: Words, end: Point, is_placed: bool) -> Poin
 @inlined
 def _run_move(state: Any, cursor: Any, moves: Any, action: int, words: Words) -> int:
     """G0 to G3. An arc that fills the chunk carries on from `arc_chords_done` when it is run again."""
-    is_placed, is_arc = cursor.script == 0, action != STRAIGHT
+    is_placed = cursor.script == 0
+    is_arc = action != STRAIGHT
     start = job_point(state, is_placed)
     if state.arc_chords_done:
         start = state.arc_start_mm[X], state.arc_start_mm[Y], state.arc_start_mm[Z]
@@ -227,7 +230,9 @@ def _run_move(state: Any, cursor: Any, moves: Any, action: int, words: Words) ->
     if step_e_mm > 0.0 and end[Z] >= state.watch_z_mm and cursor.script == 0 and not state.arc_chords_done:
         cursor.watched_z_mm = end[Z]
         return AT_WATCHED_HEIGHT
-    outcome, arc, chords = DONE, Arc((0.0, 0.0), 0.0, 0.0, 0.0, 0.0), 1
+    outcome = DONE
+    arc = Arc((0.0, 0.0), 0.0, 0.0, 0.0, 0.0)
+    chords = 1
     if is_arc:
         outcome, arc, chords = _plan_arc(state, words, start, end, action == CLOCKWISE)
     if not chords:
@@ -244,7 +249,8 @@ def _run_move(state: Any, cursor: Any, moves: Any, action: int, words: Words) ->
         if not go_to(state, cursor, moves, target, extrude_mm, feed_mm_s * state.speed_factor, flags):
             _suspend_arc(state, start, chord - 1)
             return FULL
-    state.arc_chords_done, state.feed_mm_s = 0, feed_mm_s
+    state.arc_chords_done = 0
+    state.feed_mm_s = feed_mm_s
     state.gcode_e_mm = state.gcode_e_mm + step_e_mm if is_relative_e else _or(words.e, state.gcode_e_mm)
     return outcome
 
@@ -327,7 +333,8 @@ def run_lines(
 
     `lines_before` counts the text's lines before this block. It is negative for a line that a handler made.
     """
-    state, cursor = states[0], cursors[0]
+    state = states[0]
+    cursor = cursors[0]
     for current in range(row, len(lines)):
         line = lines[current]
         if lines_before >= 0 and cursor.script == 0:

@@ -22,8 +22,11 @@ UNSHAPED, OBJECT_MARK, LAYER_MARK = range(SHAPE_SLOTS, SHAPE_SLOTS + 3)
 _NEWLINE, _SPACE, _OPEN, _CLOSE, _STAR, _PLUS, _MINUS, _POINT, _ZERO, _SEMICOLON, _G, _N = b"\n ()*+-.0;gn"
 _A, _Z, _UNDERSCORE = b"az_"
 _LOWER_CASE = 0x20
-_NUMBER_SYMBOL, _LONG_NUMBER_SYMBOL, _REMARK_SYMBOL = 256, 257, 258
-_MAX_WHOLE_DIGITS, _MAX_DIGITS = 9, 18
+_NUMBER_SYMBOL = 256
+_LONG_NUMBER_SYMBOL = 257
+_REMARK_SYMBOL = 258
+_MAX_WHOLE_DIGITS = 9
+_MAX_DIGITS = 18
 _POWERS_OF_TEN = 10.0 ** np.arange(_MAX_DIGITS + 1)
 _LAYER_NOTES = tuple(np.frombuffer(note, np.uint8) for note in (b"layer:", b"layer_change"))
 # PrusaSlicer's family, Cura and ideaMaker. The last two mark the end of a layer's objects.
@@ -85,7 +88,9 @@ def _read_number(text: Any, place: int) -> tuple[int, float, int]:
     """The place after the number here, its value and its symbol. The symbol is 0 if there is none."""
     sign = _at(text, place)
     place += (sign == _MINUS) | (sign == _PLUS)
-    first, mantissa, decimals = place, 0, 0
+    first = place
+    mantissa = 0
+    decimals = 0
     while _is_digit(_at(text, place)):
         mantissa = mantissa * 10 + _at(text, place) - _ZERO
         place += 1
@@ -119,14 +124,17 @@ def _checksum(text: Any, start: int, end: int) -> int:
 @inlined
 def _read_shape(text: Any, start: int, values: Any, count: int) -> tuple[int, int, int]:
     """The place where the words end, their shape's digest (0 if none), and the new count of values."""
-    place, digest = start, 1
+    place = start
+    digest = 1
     while True:
         byte = _at(text, place)
         if _PLUS <= byte <= _ZERO + 9:
             after, value, symbol = _read_number(text, place)
             if symbol:
                 values[np.uintp(count)] = value
-                place, count, digest = after, count + 1, _mix(digest, symbol)
+                place = after
+                count = count + 1
+                digest = _mix(digest, symbol)
                 continue
         if byte == _NEWLINE or byte == _SEMICOLON:  # noqa: SIM109
             return place, digest, count
@@ -134,12 +142,14 @@ def _read_shape(text: Any, start: int, values: Any, count: int) -> tuple[int, in
             after = _skip_remark(text, place)
             if after < 0:
                 return place, 0, count
-            place, digest = after, _mix(digest, _REMARK_SYMBOL)
+            place = after
+            digest = _mix(digest, _REMARK_SYMBOL)
             continue
         if byte == _STAR:
             values[np.uintp(count)] = _checksum(text, start, place) if _has_one_star(text, place) else -1
             count += 1
-        place, digest = place + 1, _mix(digest, byte)
+        place = place + 1
+        digest = _mix(digest, byte)
         if byte | _LOWER_CASE == _G:
             # A command's own number is part of the shape.
             while _is_digit(_at(text, place)) or _at(text, place) == _POINT:
@@ -155,7 +165,8 @@ def _read_name(text: Any, place: int) -> int:
         is_letter = _A <= byte | _LOWER_CASE <= _Z or byte == _UNDERSCORE
         if not (is_letter or (digest and (_is_digit(byte) or byte == _POINT))):
             return digest
-        place, digest = place + 1, _mix(digest or 2, byte)
+        place = place + 1
+        digest = _mix(digest or 2, byte)
 
 
 @inlined
@@ -241,7 +252,8 @@ def scan(
         number += 1
         place = _first_word(text, start)
         byte = _at(text, place)
-        shape, first_value = UNSHAPED, value_count
+        shape = UNSHAPED
+        first_value = value_count
         if _starts_words(text, place):
             place, digest, value_count = _read_shape(text, start, values, value_count)
             shape = _find_slot(digests, digest)

@@ -42,7 +42,8 @@ class Shapes:
         if not block.endswith(b"\n"):
             raise ValueError("a block must end in a newline")
         # Sized for the worst case. Pages that are never written cost nothing.
-        lines, values = np.empty(len(block) // 2, LINE), np.empty(len(block))
+        lines = np.empty(len(block) // 2, LINE)
+        values = np.empty(len(block))
         rows, line_count = scan(np.frombuffer(block, np.uint8), self._digests, lines, values)
         return lines[:rows], values, line_count
 
@@ -68,6 +69,7 @@ class Shapes:
     def repeated_faults(self) -> Iterator[tuple[int, Fault]]:
         """The first line and the fault of each shape that the kernel has counted since the last call."""
         for shape in np.flatnonzero(self.table["repeats"]).tolist() if self._faults else ():
-            entry, fault = self.table[shape], self._faults[shape]
+            entry = self.table[shape]
+            fault = self._faults[shape]
             yield int(entry["repeat_line"]), Fault(fault.kind, fault.message, int(entry["repeats"]))
             entry["repeats"] = 0

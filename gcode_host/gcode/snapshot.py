@@ -59,7 +59,8 @@ def snapshot(interpreter: Interpreter) -> Snapshot:
 
 def restore(interpreter: Interpreter, saved: Snapshot) -> None:
     """Only the prediction changes: no event is emitted. The frames stay as they are."""
-    toolhead, state = interpreter.toolhead, interpreter.state
+    toolhead = interpreter.toolhead
+    state = interpreter.state
     toolhead.states.view("u1")[:] = memoryview(saved.state)
     heading_deg = math.degrees(math.atan2(state["place_sin"], state["place_cos"]))
     toolhead.placement = Pose(float(state["place_x_mm"]), float(state["place_y_mm"]), heading_deg)

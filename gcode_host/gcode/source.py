@@ -23,7 +23,10 @@ MAX_JOB_BYTES = 4 << 30
 MAX_EXPANSION = 200
 EXPANSION_FREE_BYTES = 128 << 20
 
-_GZIP, _XZ, _BINARY_GCODE, _ZIP = b"\x1f\x8b", b"\xfd7zXZ\x00", b"GCDE", b"PK\x03\x04"
+_GZIP = b"\x1f\x8b"
+_XZ = b"\xfd7zXZ\x00"
+_BINARY_GCODE = b"GCDE"
+_ZIP = b"PK\x03\x04"
 _LAST_PRINTING = re.compile(
     rb".*\n[ \t]*(?:N\d+ *)?(?:G0?[0-3](?=[^\n;]*[XYIJ])[^\n;]*E[+.\d]|M109[^\n;]*[SR][1-9]\d\d)",
     re.DOTALL | re.IGNORECASE,
@@ -210,7 +213,8 @@ class JobSource:
         store = _Store(_temporary_file(), self.name)
         for block in self._whole_lines(self._unpack(self._store.reader())):
             store.append(block)
-        self._store, self._is_unpacked = store, True
+        self._store = store
+        self._is_unpacked = True
 
 
 class _Store:
@@ -220,7 +224,9 @@ class _Store:
         weakref.finalize(self, file.close)
         self.size = file.seek(0, os.SEEK_END)
         self.watched = watched
-        self._file, self._name, self._lock = file, name, threading.Lock()
+        self._file = file
+        self._name = name
+        self._lock = threading.Lock()
         self._first_version = self._version()
 
     def _version(self) -> tuple[int, int] | None:
@@ -246,7 +252,8 @@ class _Store:
 
 class _Cursor(io.RawIOBase):
     def __init__(self, store: _Store) -> None:
-        self._store, self._offset = store, 0
+        self._store = store
+        self._offset = 0
 
     def readable(self) -> bool:
         return True

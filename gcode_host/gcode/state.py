@@ -81,7 +81,8 @@ TUNING = (
 def initial_state(machine: Machine) -> Any:
     """An array of one record, which is what kernels take."""
     states = np.zeros(1, STATE)
-    state, motion = states[0], machine.motion
+    state = states[0]
+    motion = machine.motion
     state["unit_mm"] = state["speed_factor"] = state["extrude_factor"] = state["place_cos"] = 1.0
     state["left_share"] = 1.0
     state["feed_mm_s"] = DEFAULT_FEED_MM_S

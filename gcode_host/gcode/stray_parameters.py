@@ -22,7 +22,8 @@ _MEANINGS = {
     **dict.fromkeys(("M140", "M190"), (_PRESET, ("HP", "RepRapFirmware", "chooses another heater"))),
 }
 _HARMLESS_AT_ZERO = "HSP"
-_NEAR, _LEAST_PREFIX = 0.75, 3
+_NEAR = 0.75
+_LEAST_PREFIX = 3
 
 
 def foreign_meaning(name: str, letter: str, value: float) -> str | None:

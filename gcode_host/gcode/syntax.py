@@ -236,7 +236,8 @@ def _explain(rule: str, text: str, place: int) -> str:
         return f"the line has over {MAX_REMARK_NESTING} parentheses, the limit"
     if place >= len(text):
         return "a comment's parenthesis is not closed"
-    character, rest = text[place], text[place:].split(";")[0][:40].rstrip()
+    character = text[place]
+    rest = text[place:].split(";")[0][:40].rstrip()
     if character in "{[<" and rule != "parameters":
         return f"{rest!r} looks like a slicer's placeholder that was not filled in"
     if rule == "parameters":

@@ -28,7 +28,8 @@ class Toolhead:
 
     def place(self, placement: Pose) -> None:
         self.placement = placement
-        self.state["place_x_mm"], self.state["place_y_mm"] = placement.x_mm, placement.y_mm
+        self.state["place_x_mm"] = placement.x_mm
+        self.state["place_y_mm"] = placement.y_mm
         self.state["place_cos"], self.state["place_sin"] = cos_sin(placement.heading_deg)
 
     @property
@@ -67,13 +68,16 @@ class Toolhead:
 
     def set_mesh(self, mesh: Mesh) -> None:
         """The nozzle stays where it is, and its Z gets another name."""
-        physical_mm, was_placed = self.physical_mm, self.state["placed"]
+        physical_mm = self.physical_mm
+        was_placed = self.state["placed"]
         self.correct(mesh=mesh)
         self.set_physical_position(physical_mm)
         self.state["placed"] = was_placed
 
     def set_skew(self, skew: Skew) -> None:
-        self.state["skew_xy"], self.state["skew_xz"], self.state["skew_yz"] = skew.xy, skew.xz, skew.yz
+        self.state["skew_xy"] = skew.xy
+        self.state["skew_xz"] = skew.xz
+        self.state["skew_yz"] = skew.yz
         self._follow_nozzle()
 
     def shift(self, by_mm: Any) -> None:

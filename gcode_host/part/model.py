@@ -30,7 +30,7 @@ class Envelope(Struct, frozen=True):
     radius_mm: float = 0.0
 
 
-class Part:
+class PrintedPart:
     """Coordinates are those of moves: the machine's, before any mesh."""
 
     def __init__(self, machine: Machine, head: Head | None = None, earlier: Envelope | None = None) -> None:

@@ -39,11 +39,9 @@ def logging_to(path: Path, machine: Machine | None) -> Iterator[None]:
     file = _QuietFile(path, maxBytes=_FILE_BYTES, backupCount=_OLDER_FILES, encoding="utf-8", delay=True)
     file.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
-    logger, handler, listener = (
-        logging.getLogger("gcode_host"),
-        QueueHandler(records),
-        QueueListener(records, file),
-    )
+    logger = logging.getLogger("gcode_host")
+    handler = QueueHandler(records)
+    listener = QueueListener(records, file)
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     listener.start()

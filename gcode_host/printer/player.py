@@ -40,8 +40,11 @@ _LEAST_LEAD_S = 0.3  # once a window is made; with less, making steps is falling
 _MOST_LOAD = 0.7  # the share of its playing time that making a window may take
 _LONGEST_ALLOWANCE_S = 1.0
 _LEAST_SLACK_S = 0.08  # with less, the line is falling behind
-_HOST, _LINE = "Step generation", "The serial line"
-_EASED_S, _LEAST_SPEED_SHARE, _SLOW_MM_S = 30.0, 0.25, 5.0
+_HOST = "Step generation"
+_LINE = "The serial line"
+_EASED_S = 30.0
+_LEAST_SPEED_SHARE = 0.25
+_SLOW_MM_S = 5.0
 _BRAKING_S = 0.25
 _JOURNAL_LAG_S = 0.5
 _REST_POLL_S = 0.01
@@ -89,7 +92,9 @@ class Player:
         self.stalls = 0
         self.made_s = 0.0
         """The time that all the steps made so far take."""
-        self._hardware, self._perform, self._inform = hardware, perform, inform
+        self._hardware = hardware
+        self._perform = perform
+        self._inform = inform
         self._cues: deque[Cue] = deque()
         self._held_back: Chunk | None = None
         self._needed_motors: set[str] = set()  # by the run that is being planned
@@ -201,7 +206,9 @@ class Player:
         finally:
             self._is_stopping = False
         self._perform_due_cues()
-        unplayed, self._held_back, self._is_finished = self._held_back or NOTHING, None, True
+        unplayed = self._held_back or NOTHING
+        self._held_back = None
+        self._is_finished = True
         return unplayed
 
     @property
@@ -224,7 +231,8 @@ class Player:
         missed = [Placed(0, cue.source, cue.event) for cue in self._cues if cue.print_s <= print_s]
         parts = Chunk(NO_MOVES, missed), self.timeline.abandon(print_s), self._held_back or NOTHING
         self._cues.clear()
-        self._held_back, self._is_finished = None, True
+        self._held_back = None
+        self._is_finished = True
         self.lose_position()
         return joined(parts)
 
@@ -246,7 +254,8 @@ class Player:
         return None if self._origin_steps is None else (self._origin_steps + self._planned_steps()).tolist()
 
     def _planned_steps(self) -> np.ndarray:
-        timeline, steppers = self.timeline, self._hardware.machine.steppers
+        timeline = self.timeline
+        steppers = self._hardware.machine.steppers
         delta = timeline.limits.delta
         travel_mm = [
             *(delta.heights(timeline.position_mm) - delta.max_heights_mm),
@@ -294,15 +303,18 @@ class Player:
 
     def _promptness_s(self) -> float:
         """How much sooner a run may start, if all its steps are sent at once to motors that are on."""
-        timeline, motors = self.timeline, self._hardware.parts.motors
+        timeline = self.timeline
+        motors = self._hardware.parts.motors
         is_short = timeline.ready_s <= 2 * WINDOW_S and len(timeline.upcoming(math.inf)) <= _MOST_PROMPT_MOVES
         is_ready = self._is_finished and all(motors[name].is_enabled for name in self._needed_motors)
         lead_s = max(_PROMPT_LEAD_S, _PROMPT_BYTES / timeline.limits.board.line_bytes_s)
         return max(START_LEAD_S - lead_s, 0.0) if self._is_prompt and is_short and is_ready else 0.0
 
     def _make_steps(self) -> None:
-        hardware, timeline = self._hardware, self.timeline
-        now_s, from_s = hardware.now_print_s(), timeline.made_print_s
+        hardware = self._hardware
+        timeline = self.timeline
+        now_s = hardware.now_print_s()
+        from_s = timeline.made_print_s
         pace = self._present_pace
         if from_s - now_s > pace.lead_s:
             return
@@ -348,7 +360,8 @@ class Player:
             self._held_back = self.timeline.brake() if self.timeline.has_motion else NOTHING
 
     def _go_on(self) -> None:
-        hardware, chunk = self._hardware, self._held_back
+        hardware = self._hardware
+        chunk = self._held_back
         if chunk is None or self._is_stopping or self._cues or not hardware.boards.is_at_rest():
             return
         extruder = hardware.machine.extruder
@@ -369,8 +382,11 @@ class Player:
                 self._cues.append(cue)
 
     def _perform_due_cues(self) -> float:
-        hardware, timeline, cues = self._hardware, self.timeline, self._cues
-        now_s, end_s = hardware.now_print_s(), hardware.boards.motion_end_print_s
+        hardware = self._hardware
+        timeline = self.timeline
+        cues = self._cues
+        now_s = hardware.now_print_s()
+        end_s = hardware.boards.motion_end_print_s
         while cues and min(cues[0].print_s, end_s) <= now_s:
             self._perform(cues[0].event, None)
             cues.popleft()
@@ -404,7 +420,9 @@ def explain_fault(interpreter: Interpreter, error: JobFault) -> str:
 
 
 def joined(chunks: Iterable[Chunk]) -> Chunk:
-    moves, events, count = [], [], 0
+    moves = []
+    events = []
+    count = 0
     for chunk in chunks:
         moves.append(chunk.moves)
         events += [Placed(count + before, source, event) for before, source, event in chunk.events]

@@ -194,7 +194,8 @@ class Printer:
         if wait_s <= 0 or max_wait_s <= 0:
             self.loop.run_once(self.loop.now_s())
         else:
-            boards, fault_before = self.hardware.boards, self.hardware.fault
+            boards = self.hardware.boards
+            fault_before = self.hardware.fault
             self.loop.run_until(
                 lambda: self._runner.has_news or boards.fault is not fault_before, min(wait_s, max_wait_s)
             )
@@ -225,7 +226,8 @@ class Printer:
 
         Boards that are shut down keep the fan on and the towers holding, so waiting would only cool the bed.
         """
-        hardware, boards = self.hardware, self.hardware.boards.by_name.values()
+        hardware = self.hardware
+        boards = self.hardware.boards.by_name.values()
         with suppress(HostError):
             self.wait_for(self.stop)
         if hardware.fault and all(board.is_stopped for board in boards):
@@ -261,7 +263,9 @@ class Printer:
     # Internals.
 
     def _connect_requests(self) -> None:
-        machinery, runner, interpreter = self.machinery, self._runner, self.interpreter
+        machinery = self.machinery
+        runner = self._runner
+        interpreter = self.interpreter
 
         def request(script: Script, on_done: OnDone | None = None) -> None:
             runner.add(self._request(Line(partial(run_uncalled, interpreter, script)), on_done))
@@ -379,7 +383,8 @@ class Printer:
             self.console.complain(str(error))
 
     def _log_state(self) -> None:
-        job, heaters = self.job, self.hardware.parts.heaters
+        job = self.job
+        heaters = self.hardware.parts.heaters
         if self.machinery.job_state.has_job or any(heater.target_c for heater in heaters.values()):
             boards = {
                 name: board.status()["last_stats"] for name, board in self.hardware.boards.by_name.items()

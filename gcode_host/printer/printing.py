@@ -237,7 +237,8 @@ def _see_through(printer: Printer, attendant: Attendant, resumes_pauses: bool) -
 
 def _timer_ends_pause(printer: Printer) -> bool:
     """Waits for that, if a timer is running that may."""
-    job, machine = printer.job, printer.machine
+    job = printer.job
+    machine = printer.machine
     assert job is not None
     timers = [event for event in printer.machinery.performed.values() if isinstance(event, SetTimer)]
     if any(timer.duration_s and may_resume(machine, timer.name) for timer in timers):

@@ -102,7 +102,8 @@ class Scripts:
         """A timer's script is no part of the one that waits, and may call the same macros."""
         interpreter = self._interpreter
         waiting = interpreter.frames, interpreter.cleanups
-        interpreter.frames, interpreter.cleanups = [Frame()], []
+        interpreter.frames = [Frame()]
+        interpreter.cleanups = []
         try:
             for line in lines:
                 yield from self._run_line(line)
@@ -115,8 +116,10 @@ class Scripts:
 
     def _run_line(self, line: Line, may_start_again: bool = True) -> Steps:
         """A line that stops the job is read again once it has, since a macro may ask where the nozzle is."""
-        interpreter, control = self._interpreter, self._control
-        saved, origin = snapshot(interpreter), control.origin(line.is_owners)
+        interpreter = self._interpreter
+        control = self._control
+        saved = snapshot(interpreter)
+        origin = control.origin(line.is_owners)
         try:
             with closing(self._batches(line)) as batches:
                 for batch in batches:
@@ -147,7 +150,8 @@ class Scripts:
         yield from self._run_line(line, may_start_again=False)
 
     def _batches(self, line: Line) -> Generator[Chunk, None, None]:
-        batch, move_count = list[Chunk](), 0
+        batch = list[Chunk]()
+        move_count = 0
         with closing(_to_the_end(self._interpreter, line.make_chunks)) as chunks:
             for chunk in chunks:
                 batch.append(chunk)
@@ -155,7 +159,8 @@ class Scripts:
                 is_faulty = any(isinstance(placed.event, Fault) for placed in chunk.events)
                 if chunk.barrier or is_faulty or move_count > _MOST_UNPLAYED_MOVES:
                     yield joined(batch)
-                    batch, move_count = [], 0
+                    batch = []
+                    move_count = 0
         yield joined(batch)
 
     def _undo(self, saved: Snapshot) -> None:
@@ -195,7 +200,8 @@ class Scripts:
         return bool(batch.barrier or moves["dwell_s"].any() or travel_mm > shift_mm + 1e-9)
 
     def _play(self, batch: Chunk, line: Line) -> Steps:
-        machinery, player = self._machinery, self._player
+        machinery = self._machinery
+        player = self._player
         events = batch.events[:-1] if batch.barrier else batch.events
         at_once = list(events)
         if not machinery.job_state.is_moving:

@@ -48,7 +48,8 @@ def _virtual_sdcard(machinery: Machinery) -> Fields:
     attempt = machinery.attempt
     if attempt is None:
         return {"is_active": False, "progress": 0.0}
-    size, path = attempt.job.size_bytes, attempt.job.path
+    size = attempt.job.size_bytes
+    path = attempt.job.path
     position = size if attempt.state is JobState.COMPLETE else attempt.job.bytes_through(attempt.line)
     return {
         "is_active": attempt.state.klipper_name == "printing",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from gcode_host.gcode.coordinates import Point
 from gcode_host.gcode.interpreter import Interpreter
 from gcode_host.motion.moves import Z
-from gcode_host.part import Part
+from gcode_host.part import PrintedPart
 from gcode_host.printer.console import Console
 from gcode_host.printer.hardware.hardware import Hardware
 from gcode_host.printer.hardware.plain_moves import ShouldStop, never
@@ -19,7 +19,7 @@ class Toolhead:
     def __init__(
         self, hardware: Hardware, player: Player, console: Console, has_job: Callable[[], bool]
     ) -> None:
-        self.part = Part(hardware.machine)
+        self.part = PrintedPart(hardware.machine)
         self.should_stop: ShouldStop = never
         """Whether a stop or a cancel is waiting, so that homing and probing must give up."""
         self._hardware = hardware

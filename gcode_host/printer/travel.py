@@ -13,7 +13,7 @@ from gcode_host.motion.limits import Limits
 from gcode_host.motion.mesh import uncorrected_z
 from gcode_host.motion.moves import MOVE, Chunk, E, Moves, X, Y, Z
 from gcode_host.motion.timeline import Point
-from gcode_host.part import Head, Part
+from gcode_host.part import Head, PrintedPart
 from gcode_host.printer.player import Player
 
 BY_PAUSE = -1.0  # the `span` of a move whose filament is made good before the job goes on
@@ -37,17 +37,18 @@ def lays_bead(moves: Moves) -> np.ndarray:
     return (along_mm[:, E] > 0) & ((along_mm[:, X] != 0) | (along_mm[:, Y] != 0))
 
 
-def lift(player: Player, part: Part) -> None:
+def lift(player: Player, part: PrintedPart) -> None:
     """Straight up, as far as fits."""
     x_mm, y_mm, z_mm = here = _nozzle_mm(player)
     height_mm = min(max(z_mm, part.top_mm) + LIFT_MM, _ceiling_mm(player.timeline.limits, x_mm, y_mm))
     _go(player, [here, (x_mm, y_mm, max(height_mm, z_mm))])
 
 
-def park(player: Player, part: Part) -> None:
+def park(player: Player, part: PrintedPart) -> None:
     """Lift, and go beside the part by a way that the whole head clears, if there is one."""
     lift(player, part)
-    limits, here = player.timeline.limits, _nozzle_mm(player)
+    limits = player.timeline.limits
+    here = _nozzle_mm(player)
     for spot in _park_spots(limits, here, part) if part.exists else ():
         is_clear = part.clear_height_mm(here, spot) + _APPROACH_MM <= here[Z]
         if is_clear and not limits.inspect(_moves(limits, [here, spot])):
@@ -55,9 +56,10 @@ def park(player: Player, part: Part) -> None:
             return
 
 
-def go_back(player: Player, part: Part, physical_mm: Point) -> None:
+def go_back(player: Player, part: PrintedPart, physical_mm: Point) -> None:
     """Come down on a point from above."""
-    limits, here = player.timeline.limits, _nozzle_mm(player)
+    limits = player.timeline.limits
+    here = _nozzle_mm(player)
     target = _uncorrected(limits, physical_mm)
     height_mm = max(part.top_mm, target[Z]) + _APPROACH_MM
     is_above = math.dist(here[:Z], target[:Z]) < _SAME_MM
@@ -72,11 +74,12 @@ def straight(player: Player, physical_mm: Point) -> Moves:
 
 def feeding(player: Player, length_mm: float) -> Moves:
     moves = _moves(player.timeline.limits, [_nozzle_mm(player)] * 2)
-    moves["end_mm"][:, E], moves["speed_mm_s"] = length_mm, _FILAMENT_MM_S
+    moves["end_mm"][:, E] = length_mm
+    moves["speed_mm_s"] = _FILAMENT_MM_S
     return moves
 
 
-def _park_spots(limits: Limits, here: Point, part: Part) -> Iterator[Point]:
+def _park_spots(limits: Limits, here: Point, part: PrintedPart) -> Iterator[Point]:
     """The nearest first."""
     radius_mm = min(part.radius_mm + _PARK_CLEARANCE_MM, _PARK_SHARE * limits.machine.motion.print_radius_mm)
     heading = math.atan2(here[Y], here[X])
@@ -107,8 +110,10 @@ def _uncorrected(limits: Limits, physical_mm: Point) -> Point:
 
 
 def _moves(limits: Limits, points: list[Point]) -> Moves:
-    motion, moves = limits.machine.motion, np.zeros(len(points) - 1, MOVE)
-    moves["start_mm"][:, :E], moves["end_mm"][:, :E] = points[:-1], points[1:]
+    motion = limits.machine.motion
+    moves = np.zeros(len(points) - 1, MOVE)
+    moves["start_mm"][:, :E] = points[:-1]
+    moves["end_mm"][:, :E] = points[1:]
     moves["speed_mm_s"] = min(_SPEED_MM_S, motion.max_velocity_mm_s)
     moves["accel_mm_s2"] = min(_ACCEL_MM_S2, motion.max_accel_mm_s2)
     moves["corner_speed_mm_s"] = motion.square_corner_velocity_mm_s

@@ -19,7 +19,7 @@ from gcode_host.gcode.snapshot import snapshot
 from gcode_host.motion.corrections import SetCorrections
 from gcode_host.motion.moves import COLD
 from kinematics.frames import Pose
-from machines.leftovers import SUPPORTED_SECTIONS
+from machines.unused_sections import SUPPORTED_SECTIONS
 from tests.gcode.support import EVERYTHING, Run, macro
 from tests.support import ROOT
 

@@ -95,10 +95,12 @@ def adapted(settings: BedMesh, outline: Sequence[Point], margin_mm: float) -> Be
     """A smaller mesh, as dense as the whole one, round the objects; the whole one if that is no smaller."""
     if not outline:
         return settings
-    low_mm, high_mm = np.min(outline, axis=0) - margin_mm, np.max(outline, axis=0) + margin_mm
+    low_mm = np.min(outline, axis=0) - margin_mm
+    high_mm = np.max(outline, axis=0) + margin_mm
     if settings.radius_mm is None:
         assert settings.min_mm and settings.max_mm
-        low_mm, high_mm = np.maximum(low_mm, settings.min_mm), np.minimum(high_mm, settings.max_mm)
+        low_mm = np.maximum(low_mm, settings.min_mm)
+        high_mm = np.minimum(high_mm, settings.max_mm)
         shares = (high_mm - low_mm) / np.subtract(settings.max_mm, settings.min_mm)
         counts = np.maximum(np.ceil(shares * settings.probe_count), np.minimum(settings.probe_count, 4))
         if (high_mm - low_mm < counts).any():

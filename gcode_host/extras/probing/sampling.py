@@ -108,7 +108,8 @@ class Sampler:
                         f"the probe's samples differ by {spread_mm:.3f} mm, "
                         f"more than samples_tolerance ({self._tolerance_mm:g} mm)",
                     )
-                samples_mm, retries_left = [], retries_left - 1
+                samples_mm = []
+                retries_left = retries_left - 1
             elif len(samples_mm) == self._count:
                 x_mm, y_mm, z_mm = np.mean(samples_mm, axis=0).tolist()
                 return x_mm, y_mm, statistics.median(heights_mm) if self._result == "median" else z_mm
@@ -124,7 +125,8 @@ class Sampler:
         return self._descend()
 
     def _descend(self) -> ChunksThen[Position]:
-        interpreter, toolhead = self._interpreter, self._interpreter.toolhead
+        interpreter = self._interpreter
+        toolhead = self._interpreter.toolhead
         room_mm = toolhead.physical_mm[2] - interpreter.machine.motion.minimum_z_mm
         if room_mm <= 0:
             raise Refusal("below-bed", "the nozzle is at minimum_z_position already, so it cannot probe")

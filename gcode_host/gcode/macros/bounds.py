@@ -7,7 +7,8 @@ from typing import Any
 MAX_LENGTH = 2_000_000  # of a text or a list
 _MAX_INTEGER_BITS = 4096
 _MAX_DECIMALS = 300
-_ITEMS_PER_STEP, _CHARACTERS_PER_ITEM = 10, 20
+_ITEMS_PER_STEP = 10
+_CHARACTERS_PER_ITEM = 20
 
 # Filters and methods of a text whose result grows with a number among their arguments.
 _PADDING = ("center", "ljust", "rjust", "zfill", "batch", "slice", "to_bytes")

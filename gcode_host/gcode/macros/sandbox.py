@@ -69,7 +69,8 @@ class Sandbox(SandboxedEnvironment):
     def expand(self, text: str, variables: Mapping[str, Any]) -> Expansion:
         template = self.template(text)
         context = template.new_context({**self.globals, **variables}, shared=True)
-        pieces, length = [], 0
+        pieces = []
+        length = 0
         try:
             for piece in template.root_render_func(context):
                 pieces.append(piece)
@@ -83,7 +84,8 @@ class Sandbox(SandboxedEnvironment):
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._spend(1)
         method = getattr(function, "__wrapped__", function)  # Jinja wraps a text's `format`.
-        subject, name = getattr(method, "__self__", None), getattr(method, "__name__", "")
+        subject = getattr(method, "__self__", None)
+        name = getattr(method, "__name__", "")
         if isinstance(subject, str | int) and name in bounds.GROWING:
             bounds.require_small_result(name, subject, (*args, *kwargs.values()))
         result = super().call(context, function, *args, **kwargs)

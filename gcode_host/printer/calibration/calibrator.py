@@ -56,7 +56,8 @@ class Calibrator:
 
     def _perform(self, event: events.Calibrate) -> None:
         """Fill in the event's reply, or raise HostError."""
-        reply, should_stop = event.reply, self._toolhead.should_stop
+        reply = event.reply
+        should_stop = self._toolhead.should_stop
         match event:
             case events.Descend():
                 try:
@@ -100,7 +101,8 @@ class Calibrator:
     def _descend(self, event: events.Descend, should_stop: ShouldStop) -> Descent:
         if event.share_done is not None:
             self.log.note_progress("Probing", event.share_done)
-        start_mm, distance_mm = self._toolhead.position_mm, event.distance_mm
+        start_mm = self._toolhead.position_mm
+        distance_mm = event.distance_mm
         floor_mm = min(0.0, self._probe.config.z_offset_mm - _PAST_TRIP_MM)
         is_wary = not self._has_probe_tripped and floor_mm > self._machine.motion.minimum_z_mm
         self.doubts_probe = is_wary and start_mm[2] <= floor_mm + _SAME_MM
@@ -111,7 +113,8 @@ class Calibrator:
         try:
             hit = self._probe.descend(distance_mm, event.speed_mm_s, should_stop)
         except HomingError as error:
-            stop_mm, lowest_mm = self._locate(), self._machine.motion.minimum_z_mm
+            stop_mm = self._locate()
+            lowest_mm = self._machine.motion.minimum_z_mm
             failure = str(error)
             self.doubts_probe = is_wary and stop_mm[2] < floor_mm + _SAME_MM
             if self.doubts_probe:
@@ -140,7 +143,8 @@ class Calibrator:
         return replace(descent, trigger_mm=(x_mm, y_mm, z_mm), remark=remark)
 
     def _fit(self, event: events.FitGeometry) -> Finding:
-        geometry, saved = self._geometry, geometry_settings(self._machine)
+        geometry = self._geometry
+        saved = geometry_settings(self._machine)
         heights = [(z_mm, geometry.stable(at_mm)) for z_mm, at_mm in event.heights] or list(saved.heights)
         manual = [
             *saved.manual_heights,
@@ -165,8 +169,10 @@ class Calibrator:
         return Finding(report.as_text(fit) + advice, changes)
 
     def _tune(self, event: events.TunePid, should_stop: ShouldStop) -> Finding:
-        hardware, heater = self._hardware, self._hardware.parts.heaters[event.heater]
-        test, usual = RelayTest(heater.config.max_power), heater.control
+        hardware = self._hardware
+        heater = self._hardware.parts.heaters[event.heater]
+        test = RelayTest(heater.config.max_power)
+        usual = heater.control
         heater.control = test
         try:
             heater.set_target(event.target_c)
@@ -190,7 +196,8 @@ class Calibrator:
         return Finding(f"PID parameters: {text}", {heater.config.section: {"control": "pid", **options}})
 
     def _wait_for_swing(self, test: RelayTest, should_stop: ShouldStop) -> None:
-        hardware, begun = self._hardware, test.cycles_begun
+        hardware = self._hardware
+        begun = test.cycles_begun
         if not hardware.loop.run_until(
             lambda: test.cycles_begun > begun or hardware.fault or should_stop(), _LONGEST_PID_CYCLE_S
         ):
@@ -208,7 +215,8 @@ class Calibrator:
                 raise HostError("there are no phases to report: home with G28 a few times first")
             if chosen and stepper.driver is None:
                 raise HostError(f"{chosen} has no Trinamic driver, so its phase is lost at each start")
-            seen, count = np.array(history[stepper.name]), 4 * stepper.microsteps
+            seen = np.array(history[stepper.name])
+            count = 4 * stepper.microsteps
             usual, low, high = _circular_spread(seen, count)
             lines.append(
                 f"{stepper.name}: trigger_phase={usual}/{count} (range {low} to {high}, homings: {len(seen)})"

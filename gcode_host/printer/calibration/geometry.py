@@ -26,7 +26,9 @@ OPTIONS = (
     ("printer", "delta_radius"),
     *((f"stepper_{t}", option) for option in ("angle", "position_endstop", "arm_length") for t in "abc"),
 )
-_ANGLES, _ENDSTOPS, _RODS = slice(1, 4), slice(4, 7), slice(7, 10)
+_ANGLES = slice(1, 4)
+_ENDSTOPS = slice(4, 7)
+_RODS = slice(7, 10)
 # Tower c's angle is held: turning the whole machine changes no height and no distance.
 _FROM_HEIGHTS = [0, 1, 2, 4, 5, 6]
 _FROM_DISTANCES = [7, 8, 9]

@@ -95,7 +95,8 @@ class ResonanceBench:
             self._recorders.popitem()[1].closing.close()
 
     def _sweep(self, event: Sweep) -> None:
-        hardware, toolhead = self._hardware, self._machinery.toolhead
+        hardware = self._hardware
+        toolhead = self._machinery.toolhead
         shake = event.shake._replace(point_mm=toolhead.position_mm)  # A mesh or a skew moves it a little.
         shaker.require_playable(hardware, shake)
         announced_hz = 0

@@ -59,7 +59,9 @@ class Sensor:
         return self._boards.now_print_s() - self._heard_print_s > _LONGEST_SILENCE_S
 
     def start(self) -> None:
-        chip, board, loop = self._chip, self._board, self._boards.loop
+        chip = self._chip
+        board = self._board
+        loop = self._boards.loop
         if (identity := self.read(chip.identity_register)) not in chip.identities:
             raise self._error(f"it gives its identity as {identity:#04x}, which is no {self.config.chip}'s")
         for register, value in chip.setup:
@@ -129,7 +131,9 @@ class Sensor:
             raise self._error(f"its register {register:#04x} holds {held:#04x}, not the {value:#04x} written")
 
     def _send_write(self, register: int, value: int) -> None:
-        board, oid, data = self._board, self._oids.bus, bytes((register, value))
+        board = self._board
+        oid = self._oids.bus
+        data = bytes((register, value))
         if isinstance(self.config.bus, SpiBus):
             board.send("spi_send", oid=oid, data=data)
         elif "i2c_write" in board.dictionary.commands:
@@ -262,7 +266,8 @@ class Accelerometers:
 
     def _open(self, config: Accelerometer) -> None:
         assert config.own_board is not None
-        name, machine = config.board_name, self._machine
+        name = config.board_name
+        machine = self._machine
         board = self._own_boards[name] = Board(
             name, self._connectors[name], self._boards.loop, lambda fault: None
         )

@@ -24,7 +24,10 @@ _ATTEMPTS = 3
 
 class BlTouch:
     def __init__(self, config: BlTouchConfig, control: Output, sensor: Endstop, boards: Boards) -> None:
-        self._config, self._control, self._sensor, self._boards = config, control, sensor, boards
+        self._config = config
+        self._control = control
+        self._sensor = sensor
+        self._boards = boards
         self._is_tested = False
         self._is_down = False
 

@@ -28,7 +28,8 @@ class Combination(Sensor):
             self._distrust()
             return
         readings_c = [source.temperature_c for source in self._sources]
-        low_c, high_c = min(readings_c), max(readings_c)
+        low_c = min(readings_c)
+        high_c = max(readings_c)
         if high_c - low_c <= self._rule.max_deviation_c:
             self._disagreements = 0
             self.is_at_rail = any(source.is_at_rail for source in self._sources)

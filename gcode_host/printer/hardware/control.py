@@ -28,7 +28,8 @@ class PidControl:
     def power(self, time_s: float, temperature_c: float, target_c: float) -> float:
         gains, (last_s, last_c) = self.gains, self._last or (time_s, temperature_c)
         self._last = (time_s, temperature_c)
-        elapsed_s, error_k = max(time_s - last_s, 0.0), target_c - temperature_c
+        elapsed_s = max(time_s - last_s, 0.0)
+        error_k = target_c - temperature_c
         surprise_k = temperature_c - last_c - self._slope_k_s * elapsed_s
         self._slope_k_s += surprise_k / max(elapsed_s, gains.derivative_time_s)
         integral = self._integral_power + gains.ki / _GAIN_SCALE * error_k * elapsed_s
@@ -77,7 +78,8 @@ class HeatingWatch:
     def problem(self, elapsed_s: float, temperature_c: float, target_c: float) -> str | None:
         limits = self._limits
         shortfall_c = target_c - limits.hysteresis_c - temperature_c
-        is_raised, self._target_c = target_c > self._target_c, target_c
+        is_raised = target_c > self._target_c
+        self._target_c = target_c
         if target_c <= 0 or shortfall_c <= 0:
             self._error_c_s = self._time_to_gain_s = 0.0
             self._has_held = target_c > 0
@@ -87,7 +89,8 @@ class HeatingWatch:
             self._watch_gain(elapsed_s, temperature_c)
         elif is_raised:
             self._has_held = self._has_gained = False
-            self._gain_from_c, self._time_to_gain_s = temperature_c, limits.check_gain_time_s
+            self._gain_from_c = temperature_c
+            self._time_to_gain_s = limits.check_gain_time_s
         if self._time_to_gain_s > 0 or self._error_c_s < limits.max_error_c_s:
             return None
         if self._has_held:
@@ -100,7 +103,9 @@ class HeatingWatch:
     def _watch_gain(self, elapsed_s: float, temperature_c: float) -> None:
         self._time_to_gain_s -= elapsed_s
         if temperature_c >= self._gain_from_c + self._limits.heating_gain_c:
-            self._gain_from_c, self._time_to_gain_s = temperature_c, self._limits.check_gain_time_s
-            self._has_gained, self._error_c_s = True, 0.0
+            self._gain_from_c = temperature_c
+            self._time_to_gain_s = self._limits.check_gain_time_s
+            self._has_gained = True
+            self._error_c_s = 0.0
         elif not self._has_gained:  # A block that was cooling goes on doing so for a moment.
             self._gain_from_c = min(self._gain_from_c, temperature_c)

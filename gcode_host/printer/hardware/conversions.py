@@ -36,13 +36,15 @@ class SteinhartHart:
             self._a, self._b, self._c = np.linalg.solve([[1, x, x**3] for x in logs], inverses).tolist()
         # Points that bend the wrong way would make the curve turn back: keep to the outer two.
         if sensor.beta is not None or self._c <= 0:
-            low, high = logs.index(min(logs)), logs.index(max(logs))
+            low = logs.index(min(logs))
+            high = logs.index(max(logs))
             self._b = (
                 1 / sensor.beta
                 if sensor.beta
                 else (inverses[high] - inverses[low]) / (logs[high] - logs[low])
             )
-            self._a, self._c = inverses[high] - self._b * logs[high], 0.0
+            self._a = inverses[high] - self._b * logs[high]
+            self._c = 0.0
 
     def temperature_c(self, reading: float) -> float:
         ohm = pulled_up_ohm(reading, self._sensor.pullup_ohm) - self._sensor.inline_ohm
@@ -108,7 +110,8 @@ _STORED = {
     "stm32h723": (4095.0, (0x1FF1E820, 30), (0x1FF1E840, 130)),
     "stm32h7": (65535.0, (0x1FF1E820, 30), (0x1FF1E840, 110)),
 }
-_STM32F070_AT_30_C, _STM32F070_V_PER_K = 0x1FFFF7B8, -0.0043
+_STM32F070_AT_30_C = 0x1FFFF7B8
+_STM32F070_V_PER_K = -0.0043
 
 
 def chip_conversion(sensor: BoardSensor, chip: str, read_16_bits: Callable[[int], int]) -> Conversion:

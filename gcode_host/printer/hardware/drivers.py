@@ -25,7 +25,8 @@ _GSTAT_FLAGS = 0b111
 _GSTAT_RESET = 0b001
 _CONFIRMATIONS = 3
 _MICROSTEP_COUNTS = 1024
-_TMC2240_COUNT_AT_0_C, _TMC2240_COUNTS_PER_K = 2038, 7.7
+_TMC2240_COUNT_AT_0_C = 2038
+_TMC2240_COUNTS_PER_K = 7.7
 
 
 class Driver:
@@ -46,14 +47,18 @@ class Driver:
         self.registers = self._new_registers()
         self._homing_registers: tmc.Registers | None = None
         self._temperature_c: float | None = None
-        self._stepper, self._board, self._exchanges, self._loop = stepper, board, exchanges, loop
+        self._stepper = stepper
+        self._board = board
+        self._exchanges = exchanges
+        self._loop = loop
         self._on_fault = on_fault
         self._bus: Bus = (
             UartBus(board, setup, config.bus.address)
             if isinstance(config.bus, Uart)
             else SpiBus(board, setup, config.chain_position or 1, config.chain_length or 1)
         )
-        self._run_a, self._hold_a = config.run_current_a, config.hold_current_a
+        self._run_a = config.run_current_a
+        self._hold_a = config.hold_current_a
         self._written: dict[int, int] = {}
         self._is_chopping = False
         self._is_polling = False
@@ -100,7 +105,8 @@ class Driver:
             raise HostError(f"The current that [{self.section}] homes with is not known. Send G28 first.")
         if reports_stalls:
             self._homing_registers.report_stalls()
-        usual, self.registers = self.registers, self._homing_registers
+        usual = self.registers
+        self.registers = self._homing_registers
         try:
             self._wait_for(self._write_changes())
             yield

@@ -28,7 +28,8 @@ from machines.sections.heater_fan import HeaterFanRule
 
 START_LEAD_S = 0.25
 _LAST_WORDS_S = 1.5
-_COOL_C, _LOWEST_COOL_C = 50.0, 40.0
+_COOL_C = 50.0
+_LOWEST_COOL_C = 40.0
 
 
 class Hardware:
@@ -144,7 +145,8 @@ class Hardware:
         self, stepper: str, distance_mm: float, speed_mm_s: float, accel_mm_s2: float = 0.0
     ) -> None:
         """Move one motor, homed or not, at once if there is no acceleration. A switch stops its carriage."""
-        motor, switch = self.parts.motors[stepper], self.parts.endstops.get(stepper)
+        motor = self.parts.motors[stepper]
+        switch = self.parts.endstops.get(stepper)
         guards = [Guard(switch, [motor])] if switch is not None and distance_mm > 0 else []
         with self._reporting_faults():
             outcomes = self.parts.mover.run([motor], distance_mm, speed_mm_s, accel_mm_s2, guards)
@@ -181,7 +183,8 @@ class Hardware:
         """True once the hotend is cool. False at once if a fault hides that; its fan then stays on."""
 
         def is_hidden() -> bool:
-            fault, hotend = self.fault, self.parts.heaters["extruder"]
+            fault = self.fault
+            hotend = self.parts.heaters["extruder"]
             is_watched = self._timers and hotend.sensor.is_trusted  # Only a timer sees it fall silent.
             return fault is not None and (fault.kind is FaultKind.THERMAL or not is_watched)
 
@@ -302,7 +305,8 @@ class Hardware:
             fault.args = (f"{' '.join(problems)} The board has shut down ({fault.reason}).",)
 
     def _leave_safe(self) -> None:
-        parts, boards = self.parts, list(self.boards.by_name.values())
+        parts = self.parts
+        boards = list(self.boards.by_name.values())
         self.turn_off_heaters()
         if self.fault is None and not self.boards.is_at_rest():
             self.emergency_stop("The host closed while the motors were moving.")

@@ -59,7 +59,8 @@ class Heater:
                     f"its range is {config.min_temp_c:g} to {config.max_temp_c:g} °C."
                 )
         if target_c != self.target_c:
-            self.target_c, self._has_arrived = target_c, False
+            self.target_c = target_c
+            self._has_arrived = False
         if target_c == 0:
             self._switch_off()
             self._watch = HeatingWatch(config.verify)  # With the port lost, no reading comes to tell it.
@@ -114,7 +115,8 @@ class Heater:
             if self.output.value:
                 self.output.set(0.0)
             return
-        elapsed_s, self._reading_s = abs(time_s - self._reading_s), time_s
+        elapsed_s = abs(time_s - self._reading_s)
+        self._reading_s = time_s
         reading_c = self.sensor.temperature_c
         self.temperature_c += (reading_c - self.temperature_c) * min(
             elapsed_s / self.config.smooth_time_s, 1.0
@@ -137,7 +139,8 @@ class Heater:
         return None
 
     def _is_near(self, target_c: float) -> bool:
-        control, excess_c = self.config.control, self.temperature_c - target_c
+        control = self.config.control
+        excess_c = self.temperature_c - target_c
         if isinstance(control, Watermark):
             return excess_c >= -control.max_delta_c
         return -_NEAR_FROM_BELOW_C <= excess_c <= _NEAR_FROM_ABOVE_C

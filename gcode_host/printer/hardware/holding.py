@@ -33,7 +33,8 @@ class Holding:
 
     def release_unverified(self) -> None:
         """Call it while a fault stands. It waits, and never raises."""
-        fault, boards = self._boards.fault, self._boards.by_name.values()
+        fault = self._boards.fault
+        boards = self._boards.by_name.values()
         self._released = []
         if fault is None or not all(board.is_configured and board.is_stopped for board in boards):
             return

@@ -142,7 +142,8 @@ class Homing:
         accel_mm_s2: float = 0.0,
     ) -> list[Outcome]:
         """Up or down together, within the machine's limits for Z."""
-        motion, motors = self._machine.motion, [carriage.motor for carriage in carriages]
+        motion = self._machine.motion
+        motors = [carriage.motor for carriage in carriages]
         speed_mm_s = min(speed_mm_s, motion.max_z_velocity_mm_s)
         accel_mm_s2 = min(accel_mm_s2 or math.inf, motion.max_z_accel_mm_s2)
         return self._mover.run(motors, distance_mm, speed_mm_s, accel_mm_s2, guards, should_stop)
@@ -194,7 +195,8 @@ class Homing:
 
     def _phase_excess_steps(self, carriage: Carriage, outcome: Outcome) -> int:
         """A switch trips a little differently each time; the motor's phase tells by how much."""
-        stepper, wanted = carriage.motor.config, carriage.tower.endstop_phase
+        stepper = carriage.motor.config
+        wanted = carriage.tower.endstop_phase
         phases = 4 * stepper.microsteps
         phase = (carriage.motor.read_phase() - outcome.overrun_steps) % phases
         self.phases.setdefault(stepper.name, []).append(phase)

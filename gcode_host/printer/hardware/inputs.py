@@ -23,7 +23,10 @@ class ButtonBank:
     """Up to eight pins. The board repeats each change until it is acknowledged."""
 
     def __init__(self, group: ButtonGroup, board: Board, loop: Loop, handlers: Sequence[OnLevel]) -> None:
-        self._oid, self._board, self._loop, self._handlers = group.oid, board, loop, handlers
+        self._oid = group.oid
+        self._board = board
+        self._loop = loop
+        self._handlers = handlers
         self._inverted = sum(pin.inverted << bit for bit, pin in enumerate(group.pins))
         self._active = 0
         self._seen = 0
@@ -34,7 +37,8 @@ class ButtonBank:
         """The board starts from every pin inactive, and soon reports those that are not."""
         self._is_listening = False
         confirm_timed(self._board, self._loop, self._encode_query)
-        self._is_listening, self._seen = True, 0
+        self._is_listening = True
+        self._seen = 0
         self._change(0)
 
     def _encode_query(self, ticks: int) -> bytes:
@@ -56,7 +60,8 @@ class ButtonBank:
                 self._change(levels ^ self._inverted)
 
     def _change(self, active: int) -> None:
-        changed, self._active = active ^ self._active, active
+        changed = active ^ self._active
+        self._active = active
         for bit, handler in enumerate(self._handlers):
             if changed >> bit & 1:
                 handler(bool(active >> bit & 1))

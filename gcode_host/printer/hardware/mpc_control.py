@@ -36,7 +36,9 @@ class MpcControl:
         self._power_w = self._air_loss_w = self._filament_loss_w = 0.0
 
     def power(self, time_s: float, temperature_c: float, target_c: float) -> float:
-        settings, model, around = self.settings, self.settings.model, self.sense()
+        settings = self.settings
+        model = self.settings.model
+        around = self.sense()
         elapsed_s = time_s - self._time_s
         self._time_s = time_s
         if model is None:
@@ -68,7 +70,8 @@ class MpcControl:
         }
 
     def _advance(self, elapsed_s: float, temperature_c: float) -> None:
-        settings, model = self.settings, self.settings.model
+        settings = self.settings
+        model = self.settings.model
         assert model is not None
         net_w = self._power_w - self._air_loss_w - self._filament_loss_w
         rise_k = net_w * elapsed_s / model.block_heat_capacity_j_k
@@ -85,9 +88,11 @@ class MpcControl:
             self._ambient_c += math.copysign(max(abs(correction_k), least_k), correction_k)
 
     def _estimate_losses(self, around: Surroundings, elapsed_s: float) -> None:
-        settings, model = self.settings, self.settings.model
+        settings = self.settings
+        model = self.settings.model
         assert model is not None
-        transfer_w_k, with_fan = model.ambient_transfer_w_k, model.fan_ambient_transfer_w_k
+        transfer_w_k = model.ambient_transfer_w_k
+        with_fan = model.fan_ambient_transfer_w_k
         if settings.cooling_fan and len(with_fan) > 1:
             transfer_w_k = float(np.interp(around.fan_speed, np.linspace(0, 1, len(with_fan)), with_fan))
         self._air_loss_w = transfer_w_k * (self._block_c - self._ambient_c)

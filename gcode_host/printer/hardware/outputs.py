@@ -52,7 +52,8 @@ class Output:
 
     def play(self, values: Sequence[float], step_s: float) -> None:
         """A quick run of values. This waits, and borrows the steps' queue, so the motors must rest."""
-        board, late = self.board, list[bool]()
+        board = self.board
+        late = list[bool]()
         ticks = board.now_ticks() + board.ticks(_SEND_AHEAD_S)
         for value in values:
             if value != self.value:
@@ -90,11 +91,13 @@ class Output:
         self._sent_ticks.extend([0] * UPDATES_QUEUED_PER_OUTPUT)
 
     def _flush(self) -> None:
-        board, planned = self.board, self._planned
+        board = self.board
+        planned = self._planned
         if self._timer is not None:
             self._timer.cancel()
         while planned and board.is_running:
-            now_ticks, gap_ticks = board.now_ticks(), board.ticks(_SHORTEST_GAP_S)
+            now_ticks = board.now_ticks()
+            gap_ticks = board.ticks(_SHORTEST_GAP_S)
             send_ticks = max(planned[0][0] - board.ticks(_SEND_AHEAD_S), self._sent_ticks[0] + gap_ticks)
             if now_ticks < send_ticks:
                 self._timer = self._loop.call_at(board.fit.host_s_at(send_ticks + gap_ticks), self._flush)

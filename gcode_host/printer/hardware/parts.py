@@ -204,7 +204,8 @@ class Parts:
         }
 
     def _heater_status(self, name: str) -> dict[str, Any]:
-        heater, extruder = self.heaters[name], self.machine.extruder
+        heater = self.heaters[name]
+        extruder = self.machine.extruder
         if name != "extruder" or extruder is None:
             return heater.status()
         return heater.status() | {"can_extrude": heater.is_at_least(extruder.min_extrude_temp_c)}
@@ -255,16 +256,20 @@ class Parts:
         return self._boards.by_name[name]
 
     def _motor(self, stepper: Stepper) -> Motor:
-        setup, line, driver = self._setup.steppers[stepper.name], None, None
+        setup = self._setup.steppers[stepper.name]
+        line = None
+        driver = None
         if (enable := setup.enable) is not None:
             line = self._lines.setdefault(enable, EnableLine(enable, self._board(enable.board)))
         if (bus := self._setup.drivers.get(stepper.name)) is not None:
-            board, exchanges = self._board(bus.board), self._exchanges[bus.board]
+            board = self._board(bus.board)
+            exchanges = self._exchanges[bus.board]
             driver = Driver(stepper, setup, bus, board, exchanges, self.loop, self._boards.fail)
         return Motor(stepper, setup, self._board(setup.board), line, driver)
 
     def add_sensor(self, config: SensorOwner) -> Sensor:
-        section, fail = config.section, self._boards.fail
+        section = config.section
+        fail = self._boards.fail
         if place := self._setup.analog_inputs.get(section):
             self.sensors[section] = AnalogSensor(config, self._board(place.board), place.oid, self.loop, fail)
         elif isinstance(config.sensor, SpiSensor):

@@ -86,7 +86,8 @@ class Sensor:
         """Called after each reading with its time in seconds."""
         self._loop = loop
         self._on_fault = on_fault
-        self._lowest_c, self._highest_c = math.inf, -math.inf
+        self._lowest_c = math.inf
+        self._highest_c = -math.inf
         self._bad_readings = 0
         self._trusted_s = -math.inf
 
@@ -96,7 +97,8 @@ class Sensor:
         return self.is_trusted or self._loop.now_s() - self._trusted_s < _TRUST_LASTS_S
 
     def start(self) -> None:
-        self.is_trusted, self._bad_readings = False, 0
+        self.is_trusted = False
+        self._bad_readings = 0
 
     def check(self) -> None:
         """Called once a second."""
@@ -128,7 +130,8 @@ class Sensor:
         self.temperature_c = temperature_c
         self.is_trusted = self.config.min_temp_c <= temperature_c <= self.config.max_temp_c
         if self.is_trusted:
-            self._bad_readings, self._trusted_s = 0, self._loop.now_s()
+            self._bad_readings = 0
+            self._trusted_s = self._loop.now_s()
         else:
             self._bad_readings += 1
         if temperature_c < self._lowest_c:
@@ -175,7 +178,8 @@ class BoardReadSensor(Sensor):
     def _take(self, time_s: float, temperature_c: float, is_at_rail: bool) -> None:
         if not self._is_started:
             return
-        board, config = self._board, self.config
+        board = self._board
+        config = self.config
         self._silent_checks = -1
         # Readings pile up in the port while the host is stalled. Only a bad one still means anything.
         is_stale = abs(board.now_ticks() / board.dictionary.clock_hz - time_s) > _STALE_S
@@ -195,7 +199,8 @@ class AnalogSensor(BoardReadSensor):
         self._input = AnalogInput(board, oid, self._on_reading)
 
     def start(self) -> None:
-        config, sensor = self.config, self.config.sensor
+        config = self.config
+        sensor = self.config.sensor
         if isinstance(sensor, BoardSensor):
             self._conversion = chip_conversion(sensor, self._board.dictionary.chip, self._read_chip_memory)
         else:

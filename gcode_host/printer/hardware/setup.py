@@ -18,8 +18,10 @@ _STEP_PULSE_S = 2e-6
 _TRINAMIC_STEP_PULSE_S = 1e-7
 _LONGEST_BOTH_EDGE_PULSE_S = 5e-7
 _LONGEST_UNTIMED_PULSE_S = 1.5e-7
-_UART_BAUD, _AVR_UART_BAUD = 40_000, 9_000
-_TRINAMIC_SPI_MODE, _DIGIPOT_SPI_MODE = 3, 0
+_UART_BAUD = 40_000
+_AVR_UART_BAUD = 9_000
+_TRINAMIC_SPI_MODE = 3
+_DIGIPOT_SPI_MODE = 0
 _CONVERTER_SPI_MODES = {"MAX6675": 0, "MAX31855": 0, "MAX31865": 1}
 _BUTTONS_PER_GROUP = 8
 
@@ -273,7 +275,8 @@ class Planner:
     def _buses(self) -> None:
         for stepper in self.machine.steppers:
             if stepper.driver is not None:
-                bus, use = stepper.driver.bus, f"[{stepper.driver.chip} {stepper.name}]"
+                bus = stepper.driver.bus
+                use = f"[{stepper.driver.chip} {stepper.name}]"
                 driver = self._uart(bus, use) if isinstance(bus, Uart) else self._driver_spi(bus, use)
                 self._setup.drivers[stepper.name] = driver
         digipots = [

@@ -67,12 +67,14 @@ def play(
     Returns the `print_s` at which it began.
     """
     require_playable(hardware, shake)
-    towers, delta = _towers(hardware), delta_of(hardware.machine)
+    towers = _towers(hardware)
+    delta = delta_of(hardware.machine)
     boards = {motor.board.name: _BoardSteps(motor.board, towers) for motor in towers}
     rest_mm = delta.heights(shake.point_mm)
     segment_count = round(WINDOW_S * max(shake.shaking.end_hz, 100.0) * _SEGMENTS_PER_CYCLE)
     window_s = np.linspace(0, WINDOW_S, 2 * segment_count + 1)
-    end_s, made_s = shake.duration_s, -shake.lead_s
+    end_s = shake.duration_s
+    made_s = -shake.lead_s
     zero_print_s = hardware.begin_motion(motor.config.name for motor in towers) + _LEAD_S - made_s
     cut_short: HostError | None = None
     while made_s < end_s + shake.lead_s:

@@ -21,7 +21,11 @@ _THERMOCOUPLE_COUNTS_PER_K = 4
 _RTD_FULL_COUNT = 1 << 15
 _HOTTEST_PLATINUM_C = 1700.0
 _WRITE_CONFIGURATION = 0x80
-_BIAS, _AUTOMATIC, _THREE_WIRES, _CLEAR_FAULT, _FILTER_50_HZ = 0x80, 0x40, 0x10, 0x02, 0x01
+_BIAS = 0x80
+_AUTOMATIC = 0x40
+_THREE_WIRES = 0x10
+_CLEAR_FAULT = 0x02
+_FILTER_50_HZ = 0x01
 
 
 class ConverterSensor(BoardReadSensor):
@@ -62,7 +66,8 @@ class ConverterSensor(BoardReadSensor):
             self._board.send("spi_send", oid=self._spi_oid, data=bytes([_WRITE_CONFIGURATION, setting]))
 
     def _count_at(self, temperature_c: float) -> int:
-        chip, count = self._chip, temperature_c * _THERMOCOUPLE_COUNTS_PER_K
+        chip = self._chip
+        count = temperature_c * _THERMOCOUPLE_COUNTS_PER_K
         if chip.chip == "MAX31865":
             at_c = min(temperature_c, _HOTTEST_PLATINUM_C)
             ohm = chip.nominal_ohm * (1 + PLATINUM_A * at_c + PLATINUM_B * at_c**2)

@@ -13,12 +13,16 @@ _TACHOMETER_REPORT_S = 1.0
 class Tachometer:
     def __init__(self, config: Fan, board: Board, oid: int, loop: Loop) -> None:
         self.rpm = 0.0
-        self._config, self._board, self._oid, self._loop = config, board, oid, loop
+        self._config = config
+        self._board = board
+        self._oid = oid
+        self._loop = loop
         self._last: Fields | None = None
         board.link.listen("counter_state", oid, self._on_state)
 
     def start(self) -> None:
-        board, self._last = self._board, None
+        board = self._board
+        self._last = None
         values = {
             "oid": self._oid,
             "poll_ticks": board.ticks(self._config.tachometer_poll_s),
@@ -29,7 +33,8 @@ class Tachometer:
         )
 
     def _on_state(self, fields: Fields) -> None:
-        last, self._last = self._last, fields
+        last = self._last
+        self._last = fields
         if last is not None:
             edges = (fields["count"] - last["count"]) & MASK_32
             elapsed_s = (

@@ -121,7 +121,9 @@ def uart_bits(datagram: bytes) -> bytes:
 
 class UartBus:
     def __init__(self, board: Board, setup: DriverSetup, address: int) -> None:
-        self._board, self._setup, self._address = board, setup, address
+        self._board = board
+        self._setup = setup
+        self._address = address
 
     def read(self, register: int) -> Exchange[int]:
         return _patiently(partial(self._read_once, register))
@@ -146,7 +148,8 @@ class UartBus:
             raise NoAnswer
 
     def _transfer(self, datagram: bytes, reply_bytes: int) -> Transfer:
-        encode, oid = self._board.dictionary.encode, self._setup.oid
+        encode = self._board.dictionary.encode
+        oid = self._setup.oid
         commands = [
             encode("update_digital_out", oid=pin.oid, value=level) for pin, level in self._setup.select
         ]
@@ -162,7 +165,8 @@ class SpiBus:
     """A driver answers each datagram during the next: with the register if read, or an echo if written."""
 
     def __init__(self, board: Board, setup: DriverSetup, chain_position: int, chain_length: int) -> None:
-        self._board, self._oid = board, setup.oid
+        self._board = board
+        self._oid = setup.oid
         self._before = (chain_length - chain_position) * _SPI_DATAGRAM_BYTES
         self._after = (chain_position - 1) * _SPI_DATAGRAM_BYTES
 

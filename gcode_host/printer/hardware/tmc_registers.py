@@ -7,7 +7,13 @@ from machines.sections.stepper import Stepper
 from machines.sections.tmc import Driver
 from machines.sections.tmc_chips import CHIPS, FIELDS_THAT_CHANGE_MOTION, LONGEST_TSTEP, TMC2240_RANGES_A_OHM
 
-GCONF, GSTAT, IFCNT, ADC_TEMP, MSCNT, CHOPCONF, DRV_STATUS = 0x00, 0x01, 0x02, 0x51, 0x6A, 0x6C, 0x6F
+GCONF = 0x00
+GSTAT = 0x01
+IFCNT = 0x02
+ADC_TEMP = 0x51
+MSCNT = 0x6A
+CHOPCONF = 0x6C
+DRV_STATUS = 0x6F
 
 GSTAT_PROBLEMS = (
     "it was reset or lost its motor supply",
@@ -24,7 +30,9 @@ STATUS_PROBLEMS = {
 }
 
 # The data sheets say 0.325 V for the first. Owners tuned their currents under Klipper, which takes 0.32 V.
-_FULL_SCALE_V, _SENSITIVE_FULL_SCALE_V, _TMC5160_FULL_SCALE_V = 0.32, 0.180, 0.325
+_FULL_SCALE_V = 0.32
+_SENSITIVE_FULL_SCALE_V = 0.180
+_TMC5160_FULL_SCALE_V = 0.325
 _INTERNAL_OHM = 0.020
 _LEAST_GLOBAL_SCALER = 32
 
@@ -53,7 +61,8 @@ class Registers:
         self.set_current(driver.run_current_a, driver.hold_current_a)
 
     def set_field(self, name: str, value: int) -> None:
-        field, where = self._layout.get(name), f"[{self._driver.chip} {self._stepper.name}]"
+        field = self._layout.get(name)
+        where = f"[{self._driver.chip} {self._stepper.name}]"
         if field is None:
             raise HostError(f"{where} has no field called {name}.")
         if name in FIELDS_THAT_CHANGE_MOTION and value != self.fields[name]:
@@ -133,7 +142,8 @@ class Registers:
         self.fields["current_range"] = sum(needed_a_ohm > each for each in TMC2240_RANGES_A_OHM[:-1])
 
     def _full_scale_a(self) -> float:
-        driver, fields = self._driver, self.fields
+        driver = self._driver
+        fields = self.fields
         if "current_range" in fields:
             peak_a = TMC2240_RANGES_A_OHM[min(fields["current_range"], 2)] / driver.reference_ohm
         elif "globalscaler" in fields:

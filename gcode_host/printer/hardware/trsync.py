@@ -10,7 +10,9 @@ from gcode_host.printer.hardware.setup import EndstopSetup
 from gcode_host.printer.hardware.timed import deliver_by, too_late
 from gcode_host.protocol.dictionary import Fields
 
-HIT, ENDED, HOST_SILENT = 1, 2, 3
+HIT = 1
+ENDED = 2
+HOST_SILENT = 3
 _SAMPLES = 4
 _SAMPLE_S = 15e-6
 # How often the boards report, and how long motors run on without a new report getting through.
@@ -125,7 +127,8 @@ class Trigger:
         return board.clock.print_s_at(board.widen(self._endstop.state()["next_clock"]) - self._rest_ticks)
 
     def _arming_commands(self, board: Board, motors: Sequence[Motor], ticks: int) -> bytes:
-        encode, oid = board.dictionary.encode, self._oids[board]
+        encode = board.dictionary.encode
+        oid = self._oids[board]
         report_ticks = board.ticks(self._report_s)
         commands = encode(
             "trsync_start", oid=oid, report_clock=ticks, report_ticks=report_ticks, expire_reason=HOST_SILENT

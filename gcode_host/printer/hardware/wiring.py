@@ -171,7 +171,8 @@ class Wiring:
     def clocked_line(self, data_pin: Pin, clock_pin: Pin, speed_hz: int, use: str) -> int:
         """An SPI bus that only sends, and has no chip select."""
         oid = self.add_object("config_spi_without_cs")
-        data, clock = self.claim(data_pin, f"{use} data_pin"), self.claim(clock_pin, f"{use} clock_pin")
+        data = self.claim(data_pin, f"{use} data_pin")
+        clock = self.claim(clock_pin, f"{use} clock_pin")
         self._software_bus(oid, 0, speed_hz, {"miso_pin": data, "mosi_pin": data, "sclk_pin": clock})
         return oid
 

@@ -24,7 +24,7 @@ from gcode_host.gcode.snapshot import (
 )
 from gcode_host.gcode.state import MODES
 from gcode_host.motion.moves import Access, Barrier, Chunk, JobFault, Moves, Origin
-from gcode_host.part import Part
+from gcode_host.part import PrintedPart
 from gcode_host.printer import travel
 from gcode_host.printer.job.checkpoint import Checkpoint, prepare_for_job
 from gcode_host.printer.job.job import Attempt, Job
@@ -115,7 +115,7 @@ class JobControl:
             yield from self._outlook.review(self.reader.checkpoint())
         for warning in filter(None, (caution() for caution in machinery.cautions)):
             self._console.complain(warning)
-        self._toolhead.part = Part(
+        self._toolhead.part = PrintedPart(
             self._machinery.machine, travel.ANY_HEAD, record.progress.part if record else None
         )
         machinery.attempt = Attempt(
@@ -374,7 +374,8 @@ class JobControl:
 
     def end(self, trigger: Trigger, message: str = "") -> None:
         """The heaters go off, whatever else fails."""
-        attempt, interpreter = self.attempt, self._interpreter
+        attempt = self.attempt
+        interpreter = self._interpreter
         try:
             if self.state.is_moving:
                 self.hold()

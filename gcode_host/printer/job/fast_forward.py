@@ -23,7 +23,7 @@ from gcode_host.gcode.snapshot import (
     snapshot,
 )
 from gcode_host.motion.moves import E, Moves, Origin
-from gcode_host.part import Part
+from gcode_host.part import PrintedPart
 from gcode_host.printer.job import journal_v1
 from gcode_host.printer.job.checkpoint import REHEARSAL, Checkpoint, wind
 from gcode_host.printer.job.job import Job, Times
@@ -48,7 +48,7 @@ class FastForward:
         self._interpreter = new_interpreter(
             machine, placement=job.placement, ignore=job.ignore, sink=REHEARSAL
         )
-        self._part = Part(machine)
+        self._part = PrintedPart(machine)
         if start is not None:
             rewind(self._interpreter, start)
 
@@ -67,7 +67,8 @@ class FastForward:
 
     def borrow(self, lender: Checkpoint) -> None:
         """From a checkpoint on the same layer."""
-        interpreter, here = self._interpreter, snapshot(self._interpreter)
+        interpreter = self._interpreter
+        here = snapshot(self._interpreter)
         wind(interpreter, self._job, for_this_host(lender, interpreter, here))
         change = change_between(here, snapshot(interpreter), Origin.WHILE_PRINTING, interpreter.session)
         excluded = interpreter.session[Exclusion].excluded
@@ -110,7 +111,9 @@ class FastForward:
         """Leaves the interpreter just before the move that is found, or before a command on `stop_line`."""
         interpreter = self._interpreter
         between_lines()
-        mark, moves_done, checkpoint = snapshot(interpreter), 0, None
+        mark = snapshot(interpreter)
+        moves_done = 0
+        checkpoint = None
         layer = int(interpreter.state["layer"])
         with closing(self._job.read_on(interpreter)) as chunks:
             for chunk in chunks:
@@ -127,7 +130,8 @@ class FastForward:
                 if interpreter.is_between_lines and not chunk.barrier:
                     between_lines()
                     interpreter.session.settle()
-                    mark, moves_done = snapshot(interpreter), 0
+                    mark = snapshot(interpreter)
+                    moves_done = 0
                     if mark.next_line >= stop_line and len(mark.frames) == 1:
                         checkpoint = Checkpoint(mark)
                         break

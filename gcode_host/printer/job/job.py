@@ -47,7 +47,9 @@ class Job:
         self.size_bytes = 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with this object)
         weakref.finalize(self, self._file.close)
-        digest, line_count, starts = hashlib.sha256(), 0, [np.zeros(1, int)]
+        digest = hashlib.sha256()
+        line_count = 0
+        starts = [np.zeros(1, int)]
         for block in source.blocks():
             digest.update(block)
             ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1

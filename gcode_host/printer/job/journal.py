@@ -87,7 +87,8 @@ class Journal:
     def close(self) -> None:
         """Wait a little for the last record to be stored."""
         with self._changed:
-            thread, self._thread = self._thread, None
+            thread = self._thread
+            self._thread = None
             self._changed.notify()
         if thread is not None:
             thread.join(_CLOSE_S)
@@ -99,7 +100,8 @@ class Journal:
                 self._changed.wait_for(
                     lambda: self._wanted or not self._thread, None if is_synced else _SYNC_S
                 )
-                wanted, self._wanted = self._wanted, []
+                wanted = self._wanted
+                self._wanted = []
                 is_closed = not self._thread
             try:
                 for record in wanted:

@@ -79,7 +79,8 @@ class Record(NamedTuple):
 def read(journal: Path) -> Record | None:
     header_path, progress_path = (journal.with_suffix(suffix) for suffix in SUFFIXES)
     try:
-        header, slots = msgspec.json.decode(header_path.read_bytes(), type=Header), progress_path.read_bytes()
+        header = msgspec.json.decode(header_path.read_bytes(), type=Header)
+        slots = progress_path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -92,7 +93,8 @@ def read(journal: Path) -> Record | None:
 
 
 def tune(interpreter: Interpreter, tuning: Tuning, name: str) -> None:
-    session, value = interpreter.session, getattr(tuning, name)
+    session = interpreter.session
+    value = getattr(tuning, name)
     match name:
         case "mesh":
             session.add(ActiveMesh(*value))

@@ -71,7 +71,9 @@ def load_job(
         fixed, report = _fix(source, machine, wish, start)
         if fixed is None:
             return Loaded(report)
-        source, changes, wish = fixed, report.changes, wish._replace(placement=None)
+        source = fixed
+        changes = report.changes
+        wish = wish._replace(placement=None)
         job = Job(source, 0.0, 0, Pose(), wish.ignore)
     if header and wish.resumes:
         _require_same(header, job, machine)

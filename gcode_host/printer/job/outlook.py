@@ -27,7 +27,9 @@ from gcode_host.waiting import Steps, Wait
 # Other changes, as of speed, cannot take a move past a limit.
 _MOVING = {"offset_mm", "extrude_factor", "skew_xy", "skew_xz", "skew_yz", "ActiveMesh", "Retracting"}
 _NEXT_LAYER_MM = 1.0
-_TURN_MOVES, _TURN_CHUNKS = 500, 20  # so much is read before the printer gets a turn
+# So much is read before the printer gets a turn.
+_TURN_MOVES = 500
+_TURN_CHUNKS = 20
 
 
 class Outlook:
@@ -67,7 +69,8 @@ class Outlook:
 
         One that goes on to print waits for the resume, and so do those that called it.
         """
-        interpreter, top_mm = self._interpreter, self._machinery.toolhead.part.top_mm
+        interpreter = self._interpreter
+        top_mm = self._machinery.toolhead.part.top_mm
         macros = before_pause.frames[1:]
         for count in range(len(macros)):
             rewind(interpreter, before_pause._replace(frames=before_pause.frames[:1]))
@@ -97,10 +100,12 @@ class Outlook:
 
     def _survey(self) -> Generator[Wait, None, tuple[Margins, list[JobFault]]]:
         """The first fault in a macro, and the first in the job's own lines."""
-        interpreter, machine = self._interpreter, self._machinery.machine
+        interpreter = self._interpreter
+        machine = self._machinery.machine
         limits = Limits(machine, self._machinery.player.timeline.limits.board)
         limits.set_corrections(interpreter.toolhead.corrections)
-        margins, faults = Margins(), dict[bool, JobFault]()
+        margins = Margins()
+        faults = dict[bool, JobFault]()
         with closing(self._job.read_on(interpreter)) as chunks:
             for count, chunk in enumerate(chunks):
                 if fault := before_fault(limits, chunk)[1]:

@@ -168,8 +168,10 @@ class Reader:
         return self._at(self._moves_done)
 
     def _at(self, moves_done: float) -> tuple[Checkpoint, Any]:
-        number, mark = int(moves_done), self._mark_before(moves_done)
-        checkpoint, move = Checkpoint(mark.snapshot, number - mark.first_move), None
+        number = int(moves_done)
+        mark = self._mark_before(moves_done)
+        checkpoint = Checkpoint(mark.snapshot, number - mark.first_move)
+        move = None
         if number < self._moves_read:
             move = join_moves(*mark.moves)[checkpoint.moves_done]
             checkpoint = Checkpoint.within(*checkpoint[:2], move, moves_done - number)
@@ -208,7 +210,8 @@ class Reader:
 
     def _read(self, chunks: Chunks) -> tuple[Chunk, object]:
         """Up to a barrier, a fault or enough motion. With it comes `_MORE`, or else what `play` returns."""
-        interpreter, batch = self._interpreter, list[Chunk]()
+        interpreter = self._interpreter
+        batch = list[Chunk]()
         enough_s = interpreter.state["nominal_s"] + self._player.pace.batch_s
         while len(batch) < _MOST_CHUNKS and interpreter.state["nominal_s"] < enough_s:
             if self._changes_applied < len(self._changes) and interpreter.is_between_lines:

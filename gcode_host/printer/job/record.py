@@ -64,7 +64,8 @@ def flatten(record: Record) -> Flat:
 
 def rebuild(values: dict[str, Any], machine: Machine) -> Record:
     """Raises KeyError, TypeError or ValueError if they are not a record's."""
-    since, progress = values["since"], values["progress"]
+    since = values["since"]
+    progress = values["progress"]
     checkpoint = Checkpoint(
         _snapshot("", values, machine),
         int(since["moves_done"]),
@@ -74,7 +75,8 @@ def rebuild(values: dict[str, Any], machine: Machine) -> Record:
         float(since["retracted_mm"]),
         float(since["doubtful_mm"]),
     )
-    part, times = msgspec.convert(progress["part"], Envelope), msgspec.convert(progress["times"], Times)
+    part = msgspec.convert(progress["part"], Envelope)
+    times = msgspec.convert(progress["times"], Times)
     start = _snapshot("start ", values, machine) if "start state" in values else None
     header = replace(msgspec.convert(values["header"], Header), start=start)
     return Record(header, Progress(checkpoint, int(progress["line"]), int(progress["layer"]), part, times))
@@ -111,7 +113,8 @@ def _flat_snapshot(prefix: str, saved: Snapshot) -> Flat:
 
 def _snapshot(prefix: str, values: dict[str, Any], machine: Machine) -> Snapshot:
     """A field of the state that the journal lacks keeps its first value."""
-    states, stored = initial_state(machine), values[f"{prefix}state"]
+    states = initial_state(machine)
+    stored = values[f"{prefix}state"]
     for name in stored.keys() & set(STATE.names or ()):
         states[name] = stored[name]
     texts = [("", ""), *values[f"{prefix}macros"]]

@@ -46,8 +46,10 @@ class Recorder:
         return self._progress is not None
 
     def note_progress(self, is_final: bool = False) -> None:
-        machinery, attempt = self._machinery, self._attempt
-        now_s, part = machinery.loop.now_s(), machinery.toolhead.part
+        machinery = self._machinery
+        attempt = self._attempt
+        now_s = machinery.loop.now_s()
+        part = machinery.toolhead.part
         if now_s - attempt.noted_s < _NOTE_S and not is_final:
             return
         checkpoint, move = self._reader.locate()
@@ -77,7 +79,8 @@ class Recorder:
             self._journal.write(None)
 
     def _note_times(self, now_s: float) -> None:
-        machinery, attempt = self._machinery, self._attempt
+        machinery = self._machinery
+        attempt = self._attempt
         queued_s = max(machinery.hardware.boards.motion_end_print_s - machinery.hardware.now_print_s(), 0.0)
         made_s = float(machinery.player.made_s - queued_s)
         if attempt.state is JobState.PRINTING:
@@ -88,8 +91,10 @@ class Recorder:
         attempt.noted_s = now_s
 
     def _show(self, checkpoint: Checkpoint, move: Any) -> None:
-        machinery, interpreter = self._machinery, self._machinery.interpreter
-        state, toolhead = interpreter.state, interpreter.toolhead
+        machinery = self._machinery
+        interpreter = self._machinery.interpreter
+        state = interpreter.state
+        toolhead = interpreter.toolhead
         restore(interpreter, checkpoint.snapshot)
         if move is not None:
             state["nozzle_mm"] = move["start_mm"] + checkpoint.done_mm

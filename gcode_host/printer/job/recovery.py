@@ -45,9 +45,12 @@ class Recovery:
 
     def handle(self, must_wait: bool) -> None:
         """A fault on the way is raised, and is then due in its turn."""
-        hardware, control, stopped_s = self._hardware, self._control, self._stopped_s
+        hardware = self._hardware
+        control = self._control
+        stopped_s = self._stopped_s
         assert hardware.fault is not None
-        first, was_standing = hardware.fault, self._handled is not None
+        first = hardware.fault
+        was_standing = self._handled is not None
         self._console.complain(str(first))
         _log.error("Line %s; %s", control.state.has_job and control.attempt.line, hardware.status())
         if control.state.has_job:
@@ -77,7 +80,8 @@ class Recovery:
     def _beat(self) -> None:
         now_s = self._loop.now_s()
         if now_s - self._beat_s > _STALL_S:
-            self._stall_start_s, self._stall_end_s = self._beat_s, now_s
+            self._stall_start_s = self._beat_s
+            self._stall_end_s = now_s
         self._beat_s = now_s
 
     def _note_stop(self, _: HardwareFault) -> None:
@@ -87,7 +91,9 @@ class Recovery:
 
     def _obstacle(self, stopped_s: float) -> str | None:
         """Learn what became of the boards. None if the printer may go on by itself."""
-        hardware, loop, is_reached = self._hardware, self._loop, False
+        hardware = self._hardware
+        loop = self._loop
+        is_reached = False
         if stopped_s - self._recovered_s > FORGIVEN_AFTER_S:
             self._attempts = 0
         if hardware.fault and hardware.fault.recoverable and 0 < self._attempts < MOST_ATTEMPTS:
@@ -121,11 +127,11 @@ class Recovery:
 
     def _break_off(self, is_in_doubt: bool) -> bool:
         """Go back to what the boards did play. True if that leaves a homed nozzle on the part."""
-        machinery, control, toolhead = self._machinery, self._control, self._machinery.toolhead
-        was_located, was_moving = (
-            toolhead.can_move,
-            control.state.has_job and (control.state.is_moving or control.reader.is_reading),
-        )
+        machinery = self._machinery
+        control = self._control
+        toolhead = self._machinery.toolhead
+        was_located = toolhead.can_move
+        was_moving = control.state.has_job and (control.state.is_moving or control.reader.is_reading)
         if control.state.has_job and is_in_doubt:  # The board may not have told where it stopped.
             control.reader.doubtful_mm = control.reader.checkpoint().doubtful_mm
         unplayed = machinery.player.abandon(self._hardware.executed_print_s())
@@ -142,7 +148,8 @@ class Recovery:
         return was_located and toolhead.is_on_part
 
     def _carry_on(self, targets_c: dict[str, float], was_on_part: bool) -> None:
-        machinery, control = self._machinery, self._control
+        machinery = self._machinery
+        control = self._control
         self._attempts += 1
         self._recovered_s = self._loop.now_s()
         self._handled = None

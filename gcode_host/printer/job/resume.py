@@ -47,7 +47,8 @@ class Resumer:
 
     def cooled_bed(self) -> str | None:
         """A warning, if the part may be loose."""
-        bed, target_c = self._heaters.get("heater_bed"), self.targets_c().get("heater_bed", 0.0)
+        bed = self._heaters.get("heater_bed")
+        target_c = self.targets_c().get("heater_bed", 0.0)
         if bed is None or not self._toolhead.part.exists or bed.temperature_c >= target_c - BED_COOLED_C:
             return None
         cooling = f"to {bed.temperature_c:.0f} °C from {target_c:g} °C"
@@ -160,7 +161,8 @@ class Resumer:
 
     def _free_and_home(self) -> Steps:
         """A nozzle that has set in the part is first heated just enough to come free, and after the bed."""
-        targets_c, extruder = self.targets_c(), self._hardware.machine.extruder
+        targets_c = self.targets_c()
+        extruder = self._hardware.machine.extruder
         self._heat(but_for="extruder")
         if extruder and self._toolhead.part.exists and (target_c := targets_c.get("extruder")):
             self._toolhead.hold()

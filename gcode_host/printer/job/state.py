@@ -66,7 +66,8 @@ class Trigger(Enum):
     FAIL = auto()
 
 
-_S, _T = JobState, Trigger
+_S = JobState
+_T = Trigger
 _ANY_TIME = {_T.CANCEL: _S.CANCELLING, _T.STOP: _S.STOPPED, _T.FAIL: _S.FAILED}
 _RUNNING = {
     **_ANY_TIME,

@@ -38,7 +38,7 @@ _LOOKALIKE_SECTIONS = re.compile(r"extruder\d+|stepper_\w\d*|tmc\d{4}|temperatur
 _EDDY_PROBES = ("probe_eddy_current", "beacon", "cartographer", "scanner", "probe_eddy_ng")
 
 
-def review_leftovers(config: Config) -> None:
+def review_unused(config: Config) -> None:
     """Account for every section and option that no parser has."""
     for section in config.sections:
         if section in config.used or section.name in (*ALWAYS_ON_SECTIONS, *_KLIPPER_INTERNALS):
