@@ -42,9 +42,7 @@ def attach(machinery: "Machinery") -> None:
         if not (machinery.attempt and machinery.job_state.has_job):
             return fields
         found = machinery.attempt.job.outlines
-        given = {
-            each["name"]: each for each in fields["objects"] if "polygon" in each or each["name"] not in found
-        }
+        given = {each["name"]: found.get(each["name"], {}) | each for each in fields["objects"]}
         return fields | {"objects": list((found | given).values())}
 
     objects["exclude_object"] = with_outlines

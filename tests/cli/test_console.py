@@ -89,8 +89,7 @@ def test_attaching_to_serve_and_leaving_it_printing(tmp_path):
             client.restart("gcode/restart")
             eventually(lambda: keys.type("M115\r") or time.sleep(0.5) or b"FIRMWARE_NAME" in keys.screen)
             keys.type(f"print {tmp_path / 'gcodes' / 'a.gcode'}\r", until="Paused")
-            listed = b"PAWN  at X4 Y5, being printed"  # The status follows the message by a moment.
-            eventually(lambda: keys.type("objects\r") or time.sleep(0.5) or listed in keys.screen)
+            keys.type("objects\r", until="PAWN  at X4 Y5, being printed")
             keys.type(CTRL_C + CTRL_C, until="Ctrl-D leaves")
             keys.type(CTRL_D)
             assert keys.process.wait(60) == 0
