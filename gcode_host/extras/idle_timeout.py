@@ -79,7 +79,9 @@ class _IdleWatch:
 
     def _time_out(self, now_s: float) -> None:
         machine = self._machinery.machine
-        if machine.idle_timeout.script or not self._machinery.job_state.has_job or not machine.extruder:
+        bed = self._machinery.hardware.parts.heaters.get("heater_bed")
+        keeps_bed_warm = self._machinery.job_state.has_job and machine.extruder and bed and bed.target_c
+        if machine.idle_timeout.script or not keeps_bed_warm:
             self._run(machine.idle_timeout.script or _DEFAULT_SCRIPT, "The idle timeout has passed.")
             return
         hours = BED_KEPT_WARM_S / 3600

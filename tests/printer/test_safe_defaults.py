@@ -168,3 +168,12 @@ def test_the_owner_s_idle_script_decides_in_a_pause_too():
         pause(it)
         it.run_for(30)
         assert it.heaters_are_off
+
+
+def test_a_bed_that_is_off_is_not_said_to_stay_warm():
+    with printing(extra="[idle_timeout]\ntimeout: 20\n") as it:
+        pause(it)
+        it.printer.execute("M140 S0")
+        it.run_for(30)
+        assert it.has_said("idle timeout") and not it.has_said("stays warm")
+        assert it.heaters_are_off and it.world.towers_hold
